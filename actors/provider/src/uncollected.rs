@@ -55,8 +55,14 @@ impl Uncollected {
         let (folder, record) = (self.folder.clone(), Record { request: digest.to_owned(), invoice: invoice.clone() });
         blocking(move || {
             fs::create_dir_all(&folder)?;
-            let (mut file, path) = tempfile::Builder::new().prefix("invoice-").tempfile_in(&folder)?.keep()?;
-            file.lock()?;
+            let (mut file, path) = loop {
+                let (file, path) = tempfile::Builder::new().prefix("invoice-").tempfile_in(&folder)?.keep()?;
+                file.lock()?;
+                // Until it was locked, another request could take it for a dead owner's and remove it.
+                if path.try_exists()? {
+                    break (file, path);
+                }
+            };
             file.write_all(&serde_json::to_vec(&record)?)?;
             file.sync_all()?;
             Ok(Claim { path, _locked: file })
@@ -69,7 +75,10 @@ impl Uncollected {
         let (folder, digest) = (self.folder.clone(), digest.to_owned());
         let take = move |path: PathBuf| {
             let file = File::open(&path).ok()?;
-            if file.metadata().ok()?.modified().ok()?.elapsed().is_ok_and(|age| age > KEEP) {
+            let is_empty = || file.metadata().is_ok_and(|found| found.len() == 0);
+            // Its owner was killed before writing it, so nothing was paid. Only the look under the lock is final.
+            let never_written = is_empty() && file.try_lock().is_ok() && is_empty();
+            if never_written || file.metadata().ok()?.modified().ok()?.elapsed().is_ok_and(|age| age > KEEP) {
                 return fs::remove_file(&path).ok().and(None);
             }
             let record: Record = serde_json::from_reader(io::BufReader::new(&file)).ok()?;
@@ -85,5 +94,21 @@ impl Claim {
     /// Nothing more can be had from the invoice.
     pub fn close(self) -> io::Result<()> {
         fs::remove_file(&self.path)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_record_that_was_never_written_is_removed_once_its_owner_has_gone() {
+        let folder = tempfile::tempdir().unwrap();
+        let (uncollected, path) = (Uncollected::new(folder.path().into(), [0; 32]), folder.path().join("invoice-a"));
+        let owner = File::create(&path).unwrap();
+        owner.lock().unwrap();
+        assert!(uncollected.abandoned("request").await.is_none() && path.exists());
+        owner.unlock().unwrap();
+        assert!(uncollected.abandoned("request").await.is_none() && !path.exists());
     }
 }
