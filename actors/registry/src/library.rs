@@ -112,6 +112,7 @@ impl Library {
                 file: file.clone(),
                 graph,
                 source,
+                identity: <_>::default(),
                 remote: style.remote,
             }))
         };

@@ -1,6 +1,10 @@
 //! The saved graphs as they are served at one moment.
 
-use std::{collections::HashMap, path::PathBuf, sync::Arc};
+use std::{
+    collections::HashMap,
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+};
 
 use graph::{CheckedGraph, Runs, text};
 use tool::{CallError, Hints, ToolSpec};
@@ -25,6 +29,8 @@ pub struct GraphTool {
     pub graph: Arc<CheckedGraph>,
     /// The file's bytes.
     pub source: Arc<[u8]>,
+    /// A hash of the name and the bytes, made at the first call.
+    pub(crate) identity: OnceLock<u64>,
     pub(crate) remote: bool,
 }
 

@@ -119,7 +119,7 @@ impl Registry {
     }
 
     fn saved(&self, tool: &GraphTool) -> Found {
-        let identity = self.hashers.hash_one((&tool.name, &tool.source));
+        let identity = *tool.identity.get_or_init(|| self.hashers.hash_one((&tool.name, &tool.source)));
         Found { name: tool.name.clone(), graph: tool.graph.clone(), trust: Trust::Owner, identity, as_saved: true }
     }
 
