@@ -214,6 +214,5 @@ fn user_folders() -> Result<impl BaseStrategy> {
 
 /// The error does not quote the value, since a URL can hold a key.
 fn web_url(what: &str, written: &str) -> Result<Url> {
-    let url = Url::parse(written).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    url.ok_or_else(|| config_error(format!("{what} must be an http:// or https:// URL")))
+    graph::names::web_url(written).ok_or_else(|| config_error(format!("{what} must be an http:// or https:// URL")))
 }

@@ -117,7 +117,7 @@ impl Api {
         let client = self.client.get_or_init(|| {
             http::client(|builder| {
                 let builder = builder.pool_idle_timeout(IDLE_CONNECTION_LIFE);
-                if self.config.is_loopback() { builder.no_proxy() } else { builder }
+                if http::is_loopback(&self.config.base) { builder.no_proxy() } else { builder }
             })
         });
         let client = client.as_ref().map_err(|cause| unreachable(cause.clone()))?;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use reqwest::header::{HeaderMap, HeaderValue};
-use url::{Host, Url};
+use url::Url;
 
 use crate::redact::Redactor;
 
@@ -37,8 +37,8 @@ pub struct Config {
 impl Config {
     /// `variable` gives a trimmed value, or `None` for one that is unset or empty.
     pub fn read(variable: impl Fn(&str) -> Option<String>) -> Result<Self, ConfigError> {
-        let base = Url::parse(variable("NODDLE_BASE_URL").as_deref().unwrap_or(DEFAULT_BASE_URL)).ok();
-        let mut base = base.filter(|url| matches!(url.scheme(), "http" | "https")).ok_or(ConfigError::BadBaseUrl)?;
+        let base = graph::names::web_url(variable("NODDLE_BASE_URL").as_deref().unwrap_or(DEFAULT_BASE_URL));
+        let mut base = base.ok_or(ConfigError::BadBaseUrl)?;
         // They would be sent as an `Authorization` header, and shown in every board's URL.
         if !base.username().is_empty() || base.password().is_some() {
             return Err(ConfigError::Credentials);
@@ -73,17 +73,9 @@ impl Config {
             "NODDLE_AI_KEY is set without NODDLE_AI_PROVIDER, so generate_diagram will be refused; \
              set it to claude, openai, gemini, openrouter or custom",
         );
-        let in_clear = (has_key && self.base.scheme() == "http" && !self.is_loopback())
+        let in_clear = (has_key && self.base.scheme() == "http" && !tool::http::is_loopback(&self.base))
             .then_some("NODDLE_BASE_URL is plain http, so NODDLE_AI_KEY will cross the network unencrypted; use https");
         no_provider.into_iter().chain(in_clear)
-    }
-
-    pub(crate) fn is_loopback(&self) -> bool {
-        match self.base.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            host => host == Some(Host::Domain("localhost")),
-        }
     }
 }
 

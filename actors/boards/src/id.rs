@@ -29,8 +29,7 @@ impl BoardId {
                 "doc_id: must be a board's id (12 lower-case hex digits) or its link, with /d/ID or /embed/ID",
             )
         };
-        let url = Url::parse(written.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.ok_or_else(malformed)?;
+        let url = graph::names::web_url(written.trim()).ok_or_else(malformed)?;
         let segments: Vec<_> = url.path().split('/').collect();
         let after_route = segments.windows(2).filter(|pair| matches!(pair[0], "d" | "embed")).map(|pair| pair[1]);
         let id = after_route.filter_map(Self::parse).next().ok_or_else(malformed)?;

@@ -1,7 +1,7 @@
 //! The boards as a tool source: admission, cancellation, heartbeats, and the one way out for results and errors.
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
 
@@ -53,7 +53,7 @@ pub(crate) struct Shared {
 
 impl Shared {
     pub fn recent(&self) -> MutexGuard<'_, Recent> {
-        self.recent.lock().unwrap_or_else(PoisonError::into_inner)
+        tool::lock(&self.recent)
     }
 
     /// Every error leaves through here.

@@ -24,7 +24,7 @@ mod words;
 use std::{
     path::PathBuf,
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc, Mutex, MutexGuard,
         atomic::{AtomicU64, Ordering},
     },
     time::Duration,
@@ -37,7 +37,7 @@ use money::Usd;
 use serde_json::Value;
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
-use tool::{About, Call, CallError, Handle, StartError, Supervisor, ToolList, ToolResult, ToolSource};
+use tool::{About, Call, CallError, Handle, StartError, Supervisor, ToolList, ToolResult, ToolSource, lock};
 use url::Url;
 
 use board::Board;
@@ -100,10 +100,6 @@ pub struct Gate {
     core: Arc<Core>,
     actor: Handle<Changes>,
     _alive: DropGuard,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Gate {

@@ -1,7 +1,6 @@
 //! LoRA weights and CivitAI model references (AIRs), as the keys that each model family expects.
 
 use serde_json::{Map, Value};
-use url::Url;
 
 use crate::{Fields, json, text};
 
@@ -85,8 +84,7 @@ fn weights_url(written: &str) -> Result<String, LoraError> {
     if ["civitai.com", "civitai.red", "civit.ai"].iter().any(|host| lower.contains(host)) {
         return Err(LoraError::Civitai);
     }
-    let url = Url::parse(written).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let url = url.ok_or_else(|| LoraError::NotAUrl(text::excerpt(written, 80)))?;
+    let url = crate::names::web_url(written).ok_or_else(|| LoraError::NotAUrl(text::excerpt(written, 80)))?;
     if !url.host_str().is_some_and(|host| host == "huggingface.co" || host.ends_with(".huggingface.co")) {
         return Ok(written.to_owned());
     }

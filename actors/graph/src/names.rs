@@ -64,6 +64,11 @@ pub fn short_tool_name(name: &str) -> Option<String> {
     })
 }
 
+/// `None` unless it is an `http` or `https` URL.
+pub fn web_url(written: &str) -> Option<url::Url> {
+    url::Url::parse(written).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+}
+
 /// True for `data:`, `http:` and `https:`, in any case.
 pub fn is_media_url(text: &str) -> bool {
     ["data:", "http:", "https:"]

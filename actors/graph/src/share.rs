@@ -42,10 +42,7 @@ pub fn open(link: &str) -> Result<Link, LinkError> {
         Some(("a" | "ga", payload)) => {
             payload.strip_prefix('u').map_or((payload, true, true), |plain| (plain, false, true))
         }
-        _ => {
-            let url = Url::parse(link).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-            return url.map(Link::Short).ok_or(LinkError::NotALink);
-        }
+        _ => return crate::names::web_url(link).map(Link::Short).ok_or(LinkError::NotALink),
     };
     let bytes = unbase64(payload)?;
     let (bytes, mut whole) = if zipped { inflate(&bytes)? } else { (bytes, true) };

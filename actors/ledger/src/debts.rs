@@ -116,14 +116,14 @@ impl Books<'_> {
     }
 
     pub fn is_stray(&self, block: Hash) -> Result<bool> {
-        Ok(!self.0.rows("SELECT 1 FROM strays WHERE hash = ?", [Text(block)], |_| Ok(()))?.is_empty())
+        Ok(self.0.exists("SELECT 1 FROM strays WHERE hash = ?", [Text(block)])?)
     }
 
     /// Whether a send from elsewhere has gone to `payee` since then.
     pub fn strayed_to(&self, payee: Address, since_ms: i64) -> Result<bool> {
         let sql = "SELECT 1 FROM strays WHERE payee = ? AND noted_ms >= ?
                    AND NOT EXISTS (SELECT 1 FROM blocks WHERE blocks.hash = strays.hash) LIMIT 1";
-        Ok(!self.0.rows(sql, (Text(payee), since_ms), |_| Ok(()))?.is_empty())
+        Ok(self.0.exists(sql, (Text(payee), since_ms))?)
     }
 
     pub fn doubts(&self) -> Result<Vec<Doubt>> {

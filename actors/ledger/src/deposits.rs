@@ -146,7 +146,7 @@ impl Books<'_> {
     }
 
     pub fn is_recorded(&self, hash: Hash) -> Result<bool> {
-        Ok(!self.0.rows("SELECT 1 FROM deposits WHERE hash = ?", [Text(hash)], |_| Ok(()))?.is_empty())
+        Ok(self.0.exists("SELECT 1 FROM deposits WHERE hash = ?", [Text(hash)])?)
     }
 
     /// Whether a send looks like the payment of a quote and is not recorded. The wallet leaves such a one alone.
@@ -161,7 +161,7 @@ impl Books<'_> {
         }
         // When our own wallet took it in, no quote had its amount. An unconfirmed receive may rest on a false amount.
         let sql = "SELECT 1 FROM blocks WHERE subtype != 'send' AND link = ? AND confirmed";
-        let predates = !self.0.rows(sql, [Text(arrival.hash)], |_| Ok(()))?.is_empty();
+        let predates = self.0.exists(sql, [Text(arrival.hash)])?;
         let sale = self.sale_for(arrival.amount)?.filter(|_| !predates);
         let fate = match sale {
             Some(_) => Fate::New,

@@ -102,8 +102,7 @@ impl Tx<'_> {
 
     /// Whether a block from elsewhere may have paid this debt already.
     pub fn is_in_doubt(&self, seq: i64) -> Result<bool> {
-        let doubts = self.rows("SELECT 1 FROM doubts WHERE seq = ? LIMIT 1", [seq], |_| Ok(()))?;
-        Ok(!doubts.is_empty() || Books(self).awaits_review()?)
+        Ok(self.exists("SELECT 1 FROM doubts WHERE seq = ? LIMIT 1", [seq])? || Books(self).awaits_review()?)
     }
 
     pub fn queue(&self) -> Result<Vec<Queued>> {

@@ -70,6 +70,10 @@ impl Tx<'_> {
         self.db.prepare_cached(sql)?.query_map(params, read)?.collect()
     }
 
+    pub fn exists(&self, sql: &str, params: impl rusqlite::Params) -> rusqlite::Result<bool> {
+        self.db.prepare_cached(sql)?.exists(params)
+    }
+
     /// One column of the account's row.
     pub fn account<T: DeserializeOwned>(&self, column: &str) -> rusqlite::Result<T> {
         self.db.prepare_cached(&format!("SELECT {column} FROM account"))?.query_row([], |row| text(row, 0))

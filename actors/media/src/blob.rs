@@ -60,11 +60,11 @@ impl Blob {
         if blob.is_empty() { Err(MediaError::BadInline("it is empty")) } else { Ok(blob) }
     }
 
-    /// Never needs escaping in JSON or in a header.
     pub(crate) fn held_bytes(&self) -> usize {
         [&self.0.bytes, &self.0.base64].into_iter().filter_map(OnceLock::get).map(Bytes::len).sum()
     }
 
+    /// Never needs escaping in JSON or in a header.
     pub fn mime(&self) -> &str {
         &self.0.mime
     }

@@ -89,6 +89,11 @@ impl MediaError {
         Self::Transport { url: shown(url), reason: tool::http::cause(error) }
     }
 
+    /// Whether the same download could work a little later.
+    pub fn may_pass(&self) -> bool {
+        matches!(self, Self::Transport { .. } | Self::Status { status: 408 | 429 | 500.., .. })
+    }
+
     pub(crate) fn too_large(subject: impl ToString, limit_bytes: u64) -> Self {
         Self::TooLarge { subject: subject.to_string(), limit_bytes }
     }

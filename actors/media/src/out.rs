@@ -14,6 +14,7 @@ use crate::{Blob, MediaError, format};
 const MAX_STEM_CHARS: usize = 48;
 /// Sets our names apart from files that merely end in a hash.
 const MARK: &str = "-nn";
+/// Of an unguessable id.
 const RANDOM_BYTES: usize = 16;
 const PARTIAL_PREFIX: &str = ".nanoodle-";
 const PARTIAL_SUFFIX: &str = ".part";
@@ -36,9 +37,7 @@ impl Name {
         let words: Vec<_> =
             stem.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|w| !w.is_empty()).collect();
         let stem = if words.is_empty() { "media".to_owned() } else { words.join("-").to_ascii_lowercase() };
-        let mut random = [0; RANDOM_BYTES];
-        getrandom::fill(&mut random).expect("the system provides random numbers");
-        Self(format!("{stem:.MAX_STEM_CHARS$}{MARK}{}", hex::encode(random)))
+        Self(tool::unguessable_id(&format!("{stem:.MAX_STEM_CHARS$}{MARK}")))
     }
 }
 

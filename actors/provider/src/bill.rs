@@ -3,11 +3,12 @@
 use std::{
     fmt,
     iter::Sum,
-    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
+    sync::{Arc, Mutex, OnceLock},
 };
 
 use money::Usd;
 use tokio_util::sync::CancellationToken;
+use tool::lock;
 
 use crate::{JobTicket, ProviderError};
 
@@ -69,10 +70,6 @@ struct Tally {
     unpriced: usize,
     job: Option<String>,
     ticket: Option<JobTicket>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Bill {

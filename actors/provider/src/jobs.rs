@@ -1,9 +1,6 @@
 //! Waiting for a job that is already paid for. Polls are free, so trouble is waited out and nothing is submitted again.
 
-use std::{
-    sync::{Mutex, PoisonError},
-    time::Duration,
-};
+use std::{sync::Mutex, time::Duration};
 
 use graph::{json, text};
 use media::Media;
@@ -40,7 +37,7 @@ pub(crate) struct Pace(Mutex<Option<Instant>>);
 impl Pace {
     async fn turn(&self) {
         let slot = {
-            let mut next = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut next = tool::lock(&self.0);
             let slot = next.map_or(Instant::now(), |next| next.max(Instant::now()));
             *next = Some(slot + POLL_SPACING);
             slot

@@ -3,7 +3,7 @@
 use std::{
     mem,
     path::PathBuf,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -94,7 +94,7 @@ impl Keeper {
     }
 
     fn with_library<T>(&self, read: impl FnOnce(&mut Library) -> T) -> T {
-        read(&mut self.library.lock().unwrap_or_else(PoisonError::into_inner))
+        read(&mut tool::lock(&self.library))
     }
 
     async fn watch_folders(self, myself: ActorRef<Msg>) {

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
 
@@ -55,7 +55,7 @@ pub(crate) struct Waiter {
 
 impl Kept {
     fn table(&self) -> MutexGuard<'_, Table> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        tool::lock(&self.0)
     }
 
     /// Joins an identical run that nobody is waiting for. Otherwise `launch` starts one, after any that failed or was cancelled.

@@ -1,7 +1,7 @@
 //! A run as its callers see it: its progress, and in the end its report. Any number may wait, or none.
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
 
@@ -53,7 +53,7 @@ impl RunHandle {
     }
 
     fn live(&self) -> MutexGuard<'_, Live> {
-        self.0.live.lock().unwrap_or_else(PoisonError::into_inner)
+        tool::lock(&self.0.live)
     }
 
     /// Dropping the future leaves the run going.

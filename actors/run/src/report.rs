@@ -134,12 +134,7 @@ pub(crate) fn deliver(
                     files.extend(file);
                 }
                 Err(error) => {
-                    let passing = matches!(
-                        error,
-                        MediaError::OutFolder { .. }
-                            | MediaError::Transport { .. }
-                            | MediaError::Status { status: 408 | 429 | 500.., .. }
-                    );
+                    let passing = error.may_pass() || matches!(error, MediaError::OutFolder { .. });
                     failed_for_good.extend((!passing).then_some(item.node));
                     failure.get_or_insert_with(|| format!("the run finished, but \"{}\" could not be saved", item.key));
                     let place = if let Value::Media(Media::Hosted(hosted)) = &item.value {

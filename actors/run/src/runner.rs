@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashSet,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
@@ -113,7 +113,7 @@ impl Runner {
             let payable = node.spec().catalog().map_or(Ok(()), |kind| self.services.provider.ready(kind));
             payable.map_err(|error| format!("{} cannot run: {error}", node.label()))?;
         }
-        let proved = || self.out_proved.lock().unwrap_or_else(PoisonError::into_inner);
+        let proved = || tool::lock(&self.out_proved);
         let is_proved = proved().is_some_and(|at| at.elapsed() < proof_life);
         if !is_proved && graph.nodes().iter().any(|node| matches!(node.spec().runs, Runs::Paid(_) | Runs::Custom)) {
             let proof = self.services.media.check_out().await;

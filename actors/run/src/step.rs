@@ -5,7 +5,7 @@
 
 use std::{
     borrow::Cow,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 use bytes::Bytes;
@@ -102,7 +102,7 @@ impl Step {
     }
 
     pub fn attempt(&self) -> MutexGuard<'_, Attempt> {
-        self.attempt.lock().unwrap_or_else(PoisonError::into_inner)
+        tool::lock(&self.attempt)
     }
 
     /// Tells the caller of a way in which the run departs from its graph.
@@ -229,7 +229,7 @@ impl Step {
 
     /// The file that `order` is or will be, at the node's first port. A job is put on record before it is waited for.
     pub async fn receive(&self, order: Order) -> Result<Produced> {
-        self.room.lock().unwrap_or_else(PoisonError::into_inner).take();
+        tool::lock(&self.room).take();
         let bill = &self.context.bills[self.at];
         let media = match order {
             Order::Ready(media) => media,

@@ -2,7 +2,7 @@
 
 use std::{
     io::{self, Read, Write},
-    sync::{Arc, Mutex, PoisonError, atomic::Ordering},
+    sync::{Arc, Mutex, atomic::Ordering},
 };
 
 use ractor::{Actor, ActorProcessingErr, ActorRef};
@@ -70,7 +70,7 @@ impl Server {
     async fn serve(self, myself: ActorRef<()>) {
         let handler = self.handler.clone();
         let service = {
-            let mut last_peer = self.last_peer.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut last_peer = tool::lock(&self.last_peer);
             let agreed = last_peer.as_ref().and_then(Peer::peer_info).map(Arc::unwrap_or_clone);
             let service = serve_directly(handler, Stdio::new(self.connection.clone()), agreed);
             *last_peer = Some(service.peer().clone());

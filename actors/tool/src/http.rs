@@ -61,6 +61,16 @@ pub fn cause(error: &reqwest::Error) -> String {
     innermost.map_or_else(|| "the request failed".to_owned(), ToString::to_string)
 }
 
+/// Whether the URL's host is written as this machine.
+pub fn is_loopback(url: &url::Url) -> bool {
+    match url.host() {
+        Some(url::Host::Domain(name)) => name == "localhost",
+        Some(url::Host::Ipv4(address)) => address.is_loopback(),
+        Some(url::Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
+}
+
 /// Scheme, host and port: the parts of a URL that are safe to show.
 pub fn origin(url: &url::Url) -> String {
     url.origin().ascii_serialization()

@@ -5,12 +5,14 @@ mod combined;
 mod documents;
 mod handle;
 pub mod http;
+mod lock;
 mod source;
 mod supervisor;
 
 pub use combined::Combined;
 pub use documents::{DocumentError, Documents, Page};
 pub use handle::{Handle, Unavailable};
+pub use lock::lock;
 pub use source::{
     About, Block, CLIENT_ARGUMENT, Call, CallError, Caller, Hints, Progress, ToolList, ToolResult, ToolSource,
     ToolSpec, object_argument, unguessable_id,

@@ -12,7 +12,6 @@ use tokio::time::Instant;
 
 use crate::{StatusError, backoff::Backoff};
 
-pub const DUST: Raw = Raw::DUST;
 /// How long a send that nodes would not let us receive is passed over.
 const PASS_OVER: Duration = Duration::from_secs(60);
 
@@ -98,7 +97,7 @@ pub(crate) async fn unreceived(
     reach: Reach,
     except: &[Receivable],
 ) -> Result<Vec<Receivable>, StatusError> {
-    let mut sends = chain.receivable(ledger.account(), DUST, reach).await?;
+    let mut sends = chain.receivable(ledger.account(), Raw::DUST, reach).await?;
     let received = ledger.received(sends.iter().map(|send| send.hash).collect()).await?;
     let mut seen: HashSet<Hash> = received.into_iter().collect();
     sends.retain(|send| !except.contains(send) && seen.insert(send.hash));

@@ -30,7 +30,6 @@ use work::WorkPool;
 
 use actor::{Keeper, Msg, Setup};
 pub use error::PayError;
-pub use funds::DUST;
 pub use request::{EXPIRY_MARGIN, MAX_WAITING};
 pub use status::{Status, StatusError};
 

@@ -7,7 +7,7 @@ use hyper::{
 };
 use secrecy::{ExposeSecret, SecretString};
 use subtle::ConstantTimeEq;
-use url::{Host, Url};
+use url::Url;
 
 use crate::routes::Refused;
 
@@ -34,15 +34,7 @@ impl Access {
     }
 
     fn is_own_origin(&self, origin: &str) -> bool {
-        Url::parse(origin).is_ok_and(|origin| {
-            origin.origin() == self.base.origin()
-                || match origin.host() {
-                    Some(Host::Domain(name)) => name == "localhost",
-                    Some(Host::Ipv4(address)) => address.is_loopback(),
-                    Some(Host::Ipv6(address)) => address.is_loopback(),
-                    None => false,
-                }
-        })
+        Url::parse(origin).is_ok_and(|origin| origin.origin() == self.base.origin() || tool::http::is_loopback(&origin))
     }
 
     /// A page can point its own name at this server, and is then of the same origin. An address cannot be so pointed.

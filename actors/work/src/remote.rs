@@ -1,7 +1,7 @@
 //! Asking other machines for work.
 
 use std::{
-    sync::{Mutex, PoisonError},
+    sync::Mutex,
     time::{Duration, Instant},
 };
 
@@ -78,7 +78,7 @@ struct Server {
 
 impl Server {
     async fn generate(&self, root: Hash, threshold: u64) -> Result<Work, String> {
-        let resting_until = || self.resting_until.lock().unwrap_or_else(PoisonError::into_inner);
+        let resting_until = || tool::lock(&self.resting_until);
         let describe = |error| format!("the work server {} {error}", self.endpoint);
         let rest = resting_until().saturating_duration_since(Instant::now());
         if !rest.is_zero() {

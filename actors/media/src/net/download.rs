@@ -100,9 +100,7 @@ where
     F: Future<Output = Result<T, MediaError>>,
 {
     let backoff = ExponentialBuilder::new().with_min_delay(FIRST_RETRY_DELAY).with_max_times(TRIES - 1);
-    let tries = attempt.retry(backoff).when(|error| {
-        matches!(error, MediaError::Transport { .. } | MediaError::Status { status: 408 | 429 | 500.., .. })
-    });
+    let tries = attempt.retry(backoff).when(MediaError::may_pass);
     let late = || refused(link.url(), format!("it took more than {} minutes", TOTAL_DEADLINE.as_secs() / 60));
     timeout(TOTAL_DEADLINE, tries).await.map_err(|_| late())?
 }

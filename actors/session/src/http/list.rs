@@ -1,6 +1,6 @@
 //! `tools/list` from the bytes of `rmcp`'s last answer, for as long as the tools stay the same.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use hyper::HeaderMap;
@@ -38,7 +38,7 @@ impl Endpoint {
             Value::Null if is_sound_stateless(headers, &params["_meta"]) => &self.lists.stateless,
             _ => return self.forward(headers, request).await,
         };
-        let lock = || kept.lock().unwrap_or_else(PoisonError::into_inner);
+        let lock = || tool::lock(kept);
         let tools = self.handler.source.tools().borrow().clone();
         let current = lock().as_ref().filter(|(listed, _)| Arc::ptr_eq(listed, &tools)).map(|(_, kept)| kept.clone());
         if let Some(result) = current {

@@ -6,7 +6,7 @@ use ledger::Obstacle;
 use money::{Hash, Raw};
 use sandbox::{Dialect, Kind, Reply};
 use serde_json::json;
-use wallet::{DUST, PayError, Timing};
+use wallet::{PayError, Timing};
 
 use crate::rig::*;
 
@@ -50,7 +50,7 @@ async fn funds_beyond_the_first_page_are_reached() {
 async fn short_funds_names_the_address_the_balance_and_the_need_and_a_top_up_mends_it() {
     let rig = Rig::unopened().await;
     rig.node.fund(us(), xno(2));
-    rig.node.fund(us(), DUST.saturating_sub(Raw::new(1)));
+    rig.node.fund(us(), Raw::DUST.saturating_sub(Raw::new(1)));
     let process = rig.start().await;
     let error = process.pay("invoice", 5).await.unwrap_err();
     assert!(
