@@ -8,6 +8,7 @@ over_both![
     the_budget_holds_across_concurrent_calls_and_a_kill,
     a_run_with_no_forecast_starts_while_budget_remains_and_stops_when_it_is_gone,
     max_usd_refuses_a_forecast_above_it_and_stops_a_run_that_passes_it,
+    parallel_steps_with_no_price_pass_a_limit_by_one_step_at_most,
 ];
 
 /// The tool `t` draws two images in turn, at a cent each.
@@ -58,6 +59,15 @@ async fn max_usd_refuses_a_forecast_above_it_and_stops_a_run_that_passes_it(over
         .script(IMAGES, Reply::json(200, json!({"data": [{"url": world.url("/files/a.mp4")}], "cost": 0.03})));
     peer.call("t", json!({})).await.failed("the run has spent $0.0300, and its limit is $0.0200");
     assert_eq!(world.paid().len(), 3);
+}
+
+async fn parallel_steps_with_no_price_pass_a_limit_by_one_step_at_most(over: Over) {
+    for (kind, flags) in [("image", ["--max-usd", "0.015"]), ("tvideo", ["--budget-usd", "0.15"])] {
+        let (world, node) = (World::new().await, json!([kind, {"model": "unlisted", "prompt": "p"}]));
+        world.save("t", &graph((0..8).map(|id| (format!("n{id}"), node.clone())).collect(), &[]));
+        over.serve(&world, &flags).await.call("t", json!({})).await.failed("run failed");
+        assert_eq!(world.paid().len(), 2, "{kind}");
+    }
 }
 
 #[tokio::test]

@@ -114,6 +114,30 @@ async fn the_key_goes_to_content_paths_and_nowhere_else() {
 }
 
 #[tokio::test]
+async fn a_keyed_file_too_large_for_a_request_is_saved_whole_and_its_url_is_not_passed_on() {
+    const CONTENT: &str = "/api/generate-video/content";
+    let ((world, mut client), mut video) = (one("tvideo", "p").await, placeholder::mp4().to_vec());
+    video.resize(5 << 20, 0);
+    let file = || Reply::bytes(200, "video/mp4", video.clone());
+    world.provider.always(VIDEO_STATUS, finished(CONTENT));
+    world.provider.always(CONTENT, file());
+    let nodes = json!({"a": ["tvideo", {"model": "m", "prompt": "p"}], "b": ["vedit", {"model": "m", "prompt": "p"}]});
+    let edit = json!({"graph": graph(nodes, &["a.video>b.video"])});
+    let answer = client.call("run_noodle", edit).await.failed("has no public URL");
+    assert!(std::fs::read(&answer.files()[0]).unwrap() == video);
+    assert_eq!(world.paid().len(), 1);
+
+    world.provider.script(CONTENT, file());
+    world.provider.script(CONTENT, Reply::bytes(302, "text/plain", "").header("location", "/files/moved.mp4"));
+    client.call("t", json!({})).await.ok();
+    let keyed = |path| {
+        let to_path = world.provider.requests().into_iter().filter(|request| request.path == path);
+        to_path.map(|request| request.header("x-api-key") == Some(KEY)).collect::<Vec<_>>()
+    };
+    assert_eq!((keyed(CONTENT), keyed("/files/moved.mp4")), (vec![true; 4], vec![false]));
+}
+
+#[tokio::test]
 async fn audio_comes_as_bytes_a_url_or_a_job() {
     let (world, mut client) = one("tts", "p").await;
     client.call("t", json!({})).await.ok().says(".wav").says("cost: $0.0010");

@@ -3,7 +3,6 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
-use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue, InvalidHeaderValue, RETRY_AFTER};
 use serde_json::Value;
 use tokio::sync::OnceCell;
@@ -82,7 +81,7 @@ impl Endpoint {
         let sent = post.body(request.to_string()).send().await;
         let response = sent.map_err(|error| RpcError::Failed(self.quote(&http::cause(&error))))?;
         let status = response.status().as_u16();
-        let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| wait(value.to_str().ok()?));
+        let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| http::retry_after(value.to_str().ok()?));
         let body = http::read_body(response, MAX_REPLY_BYTES).await;
         self.classify(status, retry_after, &body.map_err(|error| RpcError::Failed(error.to_string()))?)
     }
@@ -108,7 +107,9 @@ impl Endpoint {
         let not_offered = ["not allowed", "disabled", "Unknown command"].iter().any(|words| text.contains(words));
         let text = self.quote(text);
         match status {
-            429 => RpcError::Throttled { retry_after: retry_after.or_else(|| wait(&scalar(&reply["retry_after"])?)) },
+            429 => RpcError::Throttled {
+                retry_after: retry_after.or_else(|| http::retry_after(&scalar(&reply["retry_after"])?)),
+            },
             _ if not_offered => RpcError::Refused(text),
             200 => RpcError::Node(text),
             400..500 if status != 408 => RpcError::Refused(format!("HTTP {status} {text}")),
@@ -140,14 +141,6 @@ fn scalar(value: &Value) -> Option<String> {
     (!value.is_null()).then(|| value.as_str().map_or_else(|| value.to_string(), str::to_owned))
 }
 
-/// Seconds, or an HTTP date.
-fn wait(text: &str) -> Option<Duration> {
-    match text.parse() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => DateTimeParser::new().parse_timestamp(text).ok()?.duration_since(Timestamp::now()).try_into().ok(),
-    }
-}
-
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&http::origin(&self.url))
@@ -177,12 +170,6 @@ mod tests {
         ] {
             assert_eq!(endpoint.classify(status, None, body.as_bytes()), Err(error), "{body}");
         }
-    }
-
-    #[test]
-    fn retry_after_may_be_a_date() {
-        assert!(wait("Fri, 01 Jan 2100 00:00:00 GMT").unwrap() > Duration::from_secs(86_400));
-        assert_eq!([wait("Thu, 01 Jan 1970 00:00:00 GMT"), wait("-1"), wait("1e99")], [None; 3]);
     }
 
     #[test]

@@ -4,6 +4,7 @@ use std::{fmt, sync::Arc};
 
 use bytes::Bytes;
 use percent_encoding::percent_decode_str;
+use reqwest::header::HeaderMap;
 use tokio::sync::OnceCell;
 use url::Url;
 
@@ -23,6 +24,8 @@ struct Link {
     url: Url,
     text: String,
     reach: Reach,
+    /// For this URL alone, and not for where it redirects.
+    credentials: HeaderMap,
     download: OnceCell<Blob>,
 }
 
@@ -39,12 +42,17 @@ impl Media {
             return parse_data(data).map(Self::Inline);
         }
         let url = after("https://").or(after("http://")).and_then(|_| Url::parse(text).ok());
-        Ok(Self::Hosted(Hosted::new(url.ok_or(MediaError::NotAUrl)?, text.to_owned(), reach)))
+        Ok(Self::Hosted(Hosted::new(url.ok_or(MediaError::NotAUrl)?, text.to_owned(), reach, HeaderMap::new())))
     }
 
     pub fn hosted(url: Url, reach: Reach) -> Self {
+        Self::locked(url, reach, HeaderMap::new())
+    }
+
+    /// A file that opens only with these headers.
+    pub fn locked(url: Url, reach: Reach, credentials: HeaderMap) -> Self {
         let text = url.to_string();
-        Self::Hosted(Hosted::new(url, text, reach))
+        Self::Hosted(Hosted::new(url, text, reach, credentials))
     }
 
     /// About how much memory it keeps alive.
@@ -72,8 +80,8 @@ fn parse_data(data: &str) -> Result<Blob, MediaError> {
 }
 
 impl Hosted {
-    fn new(url: Url, text: String, reach: Reach) -> Self {
-        Self(Arc::new(Link { url, text, reach, download: OnceCell::new() }))
+    fn new(url: Url, text: String, reach: Reach, credentials: HeaderMap) -> Self {
+        Self(Arc::new(Link { url, text, reach, credentials, download: OnceCell::new() }))
     }
 
     pub fn url(&self) -> &Url {
@@ -87,6 +95,15 @@ impl Hosted {
 
     pub fn reach(&self) -> &Reach {
         &self.0.reach
+    }
+
+    /// Its URL is of no use to anybody else.
+    pub fn is_locked(&self) -> bool {
+        !self.0.credentials.is_empty()
+    }
+
+    pub(crate) fn credentials(&self) -> &HeaderMap {
+        &self.0.credentials
     }
 
     pub(crate) fn download(&self) -> &OnceCell<Blob> {

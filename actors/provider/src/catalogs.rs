@@ -3,6 +3,7 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use dashmap::DashMap;
+use futures_util::TryFutureExt;
 use graph::{CatalogKind, Entry};
 use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
 use reqwest::Method;
@@ -12,7 +13,7 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use tool::{Handle, StartError, Supervisor};
 
-use crate::transport::Transport;
+use crate::transport::{Reply, Transport, open};
 
 const FETCH_DEADLINE: Duration = Duration::from_secs(8);
 const KEEP: Duration = Duration::from_secs(3600);
@@ -147,7 +148,7 @@ async fn fetch(transport: &Transport, kind: CatalogKind) -> Result<Models, Strin
         CatalogKind::Decision => "/api/v1/decision-models",
     };
     let request = transport.anonymous(Method::GET, transport.url(path)).map_err(|error| error.to_string())?;
-    let reply = transport.send_raw(request.timeout(FETCH_DEADLINE)).await.map_err(|_| "it did not answer")?;
+    let reply = open(request.timeout(FETCH_DEADLINE)).and_then(Reply::read).await.map_err(|_| "it did not answer")?;
     let listing: Listing =
         serde_json::from_slice(&reply.body).map_err(|_| format!("HTTP {} with no list", reply.status))?;
     let named = |entry: Box<RawValue>| Some((serde_json::from_str::<Named>(entry.get()).ok()?.id, entry));

@@ -3,21 +3,30 @@
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
+use bytes::Bytes;
 use media::{Blob, Media, MediaError, Reach};
 use reqwest::Method;
+use tool::http::{BodyError, read_body};
 use url::Url;
 
 use crate::{
-    ProviderError,
-    transport::{Reply, Transport},
+    INLINE_LIMIT, ProviderError,
+    transport::{Reply, Transport, open},
 };
 
 const CONTENT_PATHS: [&str; 2] = ["/api/generate-video/content", "/v1/audio/content"];
 const MAX_HOPS: usize = 5;
 const DOWNLOAD_DEADLINE: Duration = Duration::from_secs(15 * 60);
 
+enum Content {
+    File(Bytes),
+    /// No request could hold it, so it stays where it is until it is saved or cut.
+    Large,
+    Redirect(Option<String>),
+}
+
 impl Transport {
-    /// The file at `written`, in a form that needs no key.
+    /// The file at `written`. If it is small enough to be sent on, it is in a form that needs no key.
     pub async fn file(&self, written: &str, fallback_mime: &str) -> Result<Media, ProviderError> {
         let reach = Reach::PublicOr(self.base.origin());
         let mut written = written.to_owned();
@@ -32,12 +41,13 @@ impl Transport {
             if !self.needs_key(hosted.url())? {
                 return Ok(media);
             }
-            let reply = self.download(hosted.url()).await?;
-            match reply.header("location") {
-                _ if reply.is_success() => return Ok(Media::Inline(Blob::from_bytes(reply.body, fallback_mime))),
-                Some(location) => (written, from) = (location.to_owned(), hosted.url().clone()),
-                None => return Err(ProviderError::Unusable("a redirect to its file leads nowhere".to_owned())),
-            }
+            from = hosted.url().clone();
+            written = match self.download(&from).await? {
+                Content::File(bytes) => return Ok(Media::Inline(Blob::from_bytes(bytes, fallback_mime))),
+                Content::Large => return Ok(Media::locked(from, reach, self.credential_headers()?)),
+                Content::Redirect(location) => location
+                    .ok_or_else(|| ProviderError::Unusable("a redirect to its file leads nowhere".to_owned()))?,
+            };
         }
         Err(ProviderError::Unusable("its file is behind too many redirects".to_owned()))
     }
@@ -62,11 +72,19 @@ impl Transport {
         }
     }
 
-    /// The reply is a success or a redirect.
-    async fn download(&self, url: &Url) -> Result<Reply, ProviderError> {
+    async fn download(&self, url: &Url) -> Result<Content, ProviderError> {
         let once = || async {
-            let reply = self.send_raw(self.authorized(Method::GET, url.clone())?.timeout(DOWNLOAD_DEADLINE)).await?;
-            if reply.status < 400 { Ok(reply) } else { Err(self.refusal(&reply)) }
+            let response = open(self.authorized(Method::GET, url.clone())?.timeout(DOWNLOAD_DEADLINE)).await?;
+            if !response.status().is_success() {
+                let reply = Reply::read(response).await?;
+                let redirect = Content::Redirect(reply.header("location").map(str::to_owned));
+                return if reply.status < 400 { Ok(redirect) } else { Err(self.refusal(&reply)) };
+            }
+            match read_body(response, INLINE_LIMIT).await {
+                Ok(bytes) => Ok(Content::File(bytes)),
+                Err(BodyError::TooLarge(_)) => Ok(Content::Large),
+                Err(error) => Err(ProviderError::Lost(error.to_string())),
+            }
         };
         let passing = |error: &ProviderError| {
             matches!(

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use graph::{json, text};
 use money::Usd;
 use reqwest::{
-    Client, Method, RequestBuilder,
+    Client, Method, RequestBuilder, Response,
     header::{self, HeaderMap},
 };
 use secrecy::ExposeSecret;
@@ -57,7 +57,24 @@ pub(crate) struct Reply {
     pub json: Value,
 }
 
+/// Sends `request`, and waits for the head of its reply.
+pub(crate) async fn open(request: RequestBuilder) -> Result<Response, ProviderError> {
+    request.send().await.map_err(|error| match error.is_connect() || error.is_builder() {
+        true => ProviderError::Unreachable(tool::http::cause(&error)),
+        false => ProviderError::Lost(tool::http::cause(&error)),
+    })
+}
+
 impl Reply {
+    /// Leaves the body unparsed.
+    pub async fn read(mut response: Response) -> Result<Self, ProviderError> {
+        let (status, headers) = (response.status().as_u16(), std::mem::take(response.headers_mut()));
+        let body = tool::http::read_body(response, MAX_REPLY_BYTES)
+            .await
+            .map_err(|error| ProviderError::Lost(error.to_string()))?;
+        Ok(Self { status, headers, body, json: Value::Null })
+    }
+
     pub fn is_success(&self) -> bool {
         (200..300).contains(&self.status)
     }
@@ -67,11 +84,7 @@ impl Reply {
     }
 
     pub fn retry_after(&self) -> Option<Duration> {
-        let value = self.header("retry-after")?.trim();
-        let until = || jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(value).ok();
-        let seconds =
-            value.parse().ok().or_else(|| Some(until()?.duration_since(jiff::Timestamp::now()).as_secs_f64().max(0.0)));
-        Duration::try_from_secs_f64(seconds?).ok()
+        tool::http::retry_after(self.header("retry-after")?)
     }
 
     /// `None` is unknown, which is not free.
@@ -144,8 +157,14 @@ impl Transport {
         }
     }
 
+    /// What [`Self::authorized`] adds to a request.
+    pub fn credential_headers(&self) -> Result<HeaderMap, ProviderError> {
+        let request = self.authorized(Method::GET, self.base.clone())?.build();
+        Ok(request.map_err(|error| ProviderError::Unreachable(tool::http::cause(&error)))?.headers().clone())
+    }
+
     pub async fn send(&self, request: RequestBuilder) -> Result<Reply, ProviderError> {
-        let mut reply = self.send_raw(request).await?;
+        let mut reply = Reply::read(open(request).await?).await?;
         if reply.body.trim_ascii_start().starts_with(b"{") {
             reply.json = json::parse(&reply.body).unwrap_or_default();
         }
@@ -153,19 +172,6 @@ impl Transport {
             reply.body = Bytes::new();
         }
         Ok(reply)
-    }
-
-    /// Leaves the body unparsed.
-    pub async fn send_raw(&self, request: RequestBuilder) -> Result<Reply, ProviderError> {
-        let mut response = request.send().await.map_err(|error| match error.is_connect() || error.is_builder() {
-            true => ProviderError::Unreachable(tool::http::cause(&error)),
-            false => ProviderError::Lost(tool::http::cause(&error)),
-        })?;
-        let (status, headers) = (response.status().as_u16(), std::mem::take(response.headers_mut()));
-        let body = tool::http::read_body(response, MAX_REPLY_BYTES)
-            .await
-            .map_err(|error| ProviderError::Lost(error.to_string()))?;
-        Ok(Reply { status, headers, body, json: Value::Null })
     }
 
     /// Makes a paid request and enters it on `bill`. The reply is a success.

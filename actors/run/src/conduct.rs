@@ -65,7 +65,17 @@ impl Runner {
         let tab = Tab::new(halt, [limit, self.services.max_run_usd].into_iter().flatten().min());
         let bills = graph.nodes().iter().map(|_| Bill::new(tab.clone())).collect();
         let (services, sending) = (self.services.clone(), Arc::new(Semaphore::new(MAX_SENDING_BYTES)));
-        Context { graph, trust, services, bills, tab, books: Books::default(), sending, checking: false }
+        Context {
+            graph,
+            trust,
+            services,
+            bills,
+            tab,
+            books: Books::default(),
+            sending,
+            unpriced: <_>::default(),
+            checking: false,
+        }
     }
 
     /// The error is a reason why the run did not start.
@@ -92,7 +102,7 @@ impl Runner {
             let reused = carried.iter().filter_map(|&node| reusable.step(node)?.produced.as_ref());
             notes.extend(reused.flat_map(|produced| produced.notes.clone()));
         }
-        let reservation = self.reserve(&context, &carried, bound.values, argument_chars).await?;
+        let reservation = self.reserve(&mut context, &carried, bound.values, argument_chars).await?;
         context.books = Books { journal: terms.journal, reservation };
         if graph.spends() {
             self.services.provider.warm().await;
@@ -141,26 +151,28 @@ impl Runner {
     /// Holds the forecast of what is still to be bought against the run's limit, and reserves it in the budget.
     async fn reserve(
         &self,
-        context: &Context,
+        context: &mut Context,
         carried: &[usize],
         arguments: Vec<Ports>,
         argument_chars: usize,
     ) -> Result<Option<Reservation>, String> {
-        let (services, graph) = (&self.services, &context.graph);
+        let (services, graph) = (&self.services, context.graph.clone());
         if !graph.spends() || (services.max_run_usd.is_none() && services.budget.is_none()) {
             return Ok(None);
         }
-        services.load_catalogs([&**graph]).await;
+        services.load_catalogs([&*graph]).await;
         let (known, _) = preflight::foresee(&self.checking(graph.clone(), context.trust), arguments);
         let text_on =
             |wire: &Wire| if let Value::Text(text, _) = known.delivered(wire)? { Some(&**text) } else { None };
         let entry = |kind, model: &str| services.provider.loaded_entry(kind, model);
-        let steps = Forecast::knowing(graph, argument_chars, text_on, entry).steps;
+        let steps = Forecast::knowing(&graph, argument_chars, text_on, entry).steps;
+        context.unpriced.nodes = steps.iter().filter(|(_, price)| price.is_none()).map(|&(node, _)| node).collect();
         let forecast: Usd =
             steps.into_iter().filter(|(node, _)| !carried.contains(node)).filter_map(|(_, price)| price).sum();
         if let Some(limit) = services.max_run_usd.filter(|&limit| forecast > limit) {
             return Err(format!(
-                "the run was not started: its forecast is {forecast}, and the limit for one run (--max-usd) is {limit}"
+                "the run was not started: its forecast is {forecast}, and the limit for one run is {limit} \
+                 (--max-run-usd, or else --max-usd)"
             ));
         }
         let Some(budget) = services.budget.clone() else { return Ok(None) };

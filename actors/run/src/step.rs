@@ -5,6 +5,7 @@
 
 use std::{
     borrow::Cow,
+    collections::HashSet,
     sync::{Arc, Mutex, MutexGuard},
 };
 
@@ -13,7 +14,7 @@ use graph::{CheckedGraph, Entry, Fields, Node, family_number, prompt_cap, text};
 use media::{Blob, Media, MediaPool};
 use provider::{Bill, Body, INLINE_LIMIT, Order, Provider, ProviderError, Tab};
 use serde_json::Value as Json;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedMutexGuard, OwnedSemaphorePermit, Semaphore};
 
 use crate::{
     Services, Trust,
@@ -40,8 +41,16 @@ pub(crate) struct Context {
     pub books: Books,
     /// A permit for each of `MAX_SENDING_BYTES`.
     pub sending: Arc<Semaphore>,
+    pub unpriced: Unpriced,
     /// Nothing will run, so nothing is downloaded either.
     pub checking: bool,
+}
+
+/// The steps whose price a spending limit cannot foresee. They take turns, so that each sees what the last one cost.
+#[derive(Default)]
+pub(crate) struct Unpriced {
+    pub nodes: HashSet<usize>,
+    turn: Arc<tokio::sync::Mutex<()>>,
 }
 
 pub(crate) struct Step {
@@ -55,6 +64,7 @@ pub(crate) struct Step {
     pub stated_cap: Option<usize>,
     attempt: Mutex<Attempt>,
     room: Mutex<Option<OwnedSemaphorePermit>>,
+    turn: Mutex<Option<OwnedMutexGuard<()>>>,
 }
 
 /// What one try did.
@@ -83,11 +93,16 @@ impl Step {
             stated_cap: None,
             attempt: Mutex::default(),
             room: Mutex::default(),
+            turn: Mutex::default(),
         })
     }
 
     /// Waits until the run has room for this step's request. It is given back when the request has been answered.
     pub async fn make_room(&mut self) {
+        let Unpriced { nodes, turn } = &self.context.unpriced;
+        if nodes.contains(&self.at) {
+            self.turn = Some(turn.clone().lock_owned().await).into();
+        }
         let length = |value: &Value| match value {
             Value::Media(media) => sent_length(media),
             Value::Many(all) => all.iter().map(sent_length).sum(),
@@ -236,6 +251,8 @@ impl Step {
             Order::Job(ticket) => {
                 bill.set_ticket(Some(ticket.clone()));
                 self.context.put_on_record(self.at).await;
+                // A job that stated no price keeps the turn until it has one.
+                tool::lock(&self.turn).take_if(|_| bill.cost().exact);
                 self.context.services.provider.collect(bill, &ticket).await?
             }
         };
@@ -300,6 +317,10 @@ pub(crate) fn base64(blob: &Blob) -> Result<String> {
 pub(crate) fn url(media: &Media) -> Result<Json> {
     Ok(match media {
         Media::Inline(blob) => format!("data:{};base64,{}", blob.mime(), base64(blob)?).into(),
+        Media::Hosted(hosted) if hosted.is_locked() => {
+            let reason = format!("its input has no public URL, and no request holds more than {INLINE_LIMIT} bytes");
+            return Err(NodeError::input(reason));
+        }
         Media::Hosted(hosted) => hosted.as_str().into(),
     })
 }

@@ -3,6 +3,7 @@
 use std::{error::Error, sync::Arc, sync::LazyLock, time::Duration};
 
 use bytes::{Bytes, BytesMut};
+use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
 use rustls_platform_verifier::BuilderVerifierExt;
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(15);
@@ -61,6 +62,14 @@ pub fn cause(error: &reqwest::Error) -> String {
     innermost.map_or_else(|| "the request failed".to_owned(), ToString::to_string)
 }
 
+/// The wait that a `Retry-After` asks for, in seconds or up to a date that lies ahead.
+pub fn retry_after(text: &str) -> Option<Duration> {
+    match text.trim().parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => DateTimeParser::new().parse_timestamp(text).ok()?.duration_since(Timestamp::now()).try_into().ok(),
+    }
+}
+
 /// Whether the URL's host is written as this machine.
 pub fn is_loopback(url: &url::Url) -> bool {
     match url.host() {
@@ -74,4 +83,15 @@ pub fn is_loopback(url: &url::Url) -> bool {
 /// Scheme, host and port: the parts of a URL that are safe to show.
 pub fn origin(url: &url::Url) -> String {
     url.origin().ascii_serialization()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_may_be_a_date() {
+        assert!(retry_after("Fri, 01 Jan 2100 00:00:00 GMT").unwrap() > Duration::from_secs(86_400));
+        assert_eq!(["Thu, 01 Jan 1970 00:00:00 GMT", "-1", "1e99"].map(retry_after), [None; 3]);
+    }
 }

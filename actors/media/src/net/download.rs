@@ -113,9 +113,10 @@ struct Body {
 
 impl Body {
     async fn open(clients: &Clients, link: &Hosted, limit_bytes: u64) -> Result<Self, MediaError> {
-        let mut url = link.url().clone();
+        let (mut url, mut credentials) = (link.url().clone(), link.credentials().clone());
         for _ in 0..=MAX_REDIRECTS {
-            let response = unless_stalled(&url, clients.request(Method::GET, &url, link.reach()).await?.send()).await?;
+            let request = clients.request(Method::GET, &url, link.reach()).await?;
+            let response = unless_stalled(&url, request.headers(std::mem::take(&mut credentials)).send()).await?;
             let status = response.status();
             if status.is_success() {
                 let body = Self { response, limit_bytes, received_bytes: 0 };

@@ -143,7 +143,7 @@ pub(super) async fn clean_voice(step: &Step) -> Result<Produced> {
     }
     let mut body = body_for(step)?;
     body.set("input", "");
-    body.set("audio", hosted.as_str());
+    body.set("audio", url(&source)?);
     body.set("duration", NOMINAL_CLEANED_SECONDS);
     request(step, body).await
 }
