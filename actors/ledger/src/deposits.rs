@@ -10,6 +10,9 @@ use crate::{
     store::{Text, text},
 };
 
+const UNPOCKETED: &str =
+    "WHERE NOT pocketed AND NOT EXISTS (SELECT 1 FROM blocks WHERE subtype != 'send' AND link = deposits.hash)";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Via {
@@ -259,8 +262,11 @@ impl Books<'_> {
 
     /// Those that no block is known to receive.
     pub fn unpocketed(&self) -> Result<Vec<Deposit>> {
-        let ours = "SELECT 1 FROM blocks WHERE subtype != 'send' AND link = deposits.hash";
-        self.find_deposits(&format!("WHERE NOT pocketed AND NOT EXISTS ({ours})"), [])
+        self.find_deposits(UNPOCKETED, [])
+    }
+
+    pub fn has_more_unpocketed_than(&self, count: u32) -> Result<bool> {
+        Ok(self.0.exists(&format!("SELECT 1 FROM deposits {UNPOCKETED} LIMIT 1 OFFSET ?"), [count])?)
     }
 
     /// The balance after every stored block, and the recorded sends that wait.

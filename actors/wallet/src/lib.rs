@@ -21,7 +21,7 @@ use std::{
 };
 
 use chain::Chain;
-use ledger::{Kind, Ledger, LedgerError, Payment, Refusal};
+use ledger::{Kind, Ledger, LedgerError, Payment};
 use money::{Address, Hash, PrivateKey, Raw};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
@@ -112,15 +112,6 @@ impl Wallet {
     /// An interrupted command has either signed its block or will never pay.
     pub async fn send(&self, id: &str, to: Address, amount: Raw) -> Result<Hash, PayError> {
         self.pay(&Payment { kind: Kind::Sweep, id: id.to_owned(), to, amount }, None, &CancellationToken::new()).await
-    }
-
-    /// Records a debt, which is then paid once, however long that takes and whichever process lives to do it.
-    /// Zero, or a debt to this wallet, is settled with no block.
-    pub async fn owe(&self, id: &str, to: Address, amount: Raw) -> Result<(), LedgerError> {
-        match self.ledger.request(&Payment { kind: Kind::Debt, id: id.to_owned(), to, amount }, None).await {
-            Err(LedgerError::Refused(Refusal::Zero | Refusal::OwnAddress)) => Ok(()),
-            recorded => recorded,
-        }
     }
 
     /// Waits, within its patience, while a block that was signed earlier is unconfirmed. Whether it was confirmed.

@@ -6,7 +6,7 @@ use std::{
 };
 
 use chain::Reach;
-use ledger::{Agenda, Kind, LedgerError, Obstacle, Pending, SignerLock};
+use ledger::{Access, Agenda, Kind, LedgerError, Obstacle, Pending, SignerLock};
 use money::{Hash, Subtype, Work};
 use tokio::{sync::Notify, time::Instant};
 use work::Priority;
@@ -26,6 +26,8 @@ pub(crate) const BUSY_POLL: Duration = Duration::from_millis(50);
 const IDLE_POLL: Duration = Duration::from_secs(1);
 /// A block is signed only on a head that a node showed this recently. That also shows that it can be published.
 const FRESH: Duration = Duration::from_secs(5);
+/// With more deposits than this left unreceived, a new payment could lie beyond the one page that a poll reads.
+const MAX_UNRECEIVED: u32 = chain::PAGE as u32 / 2;
 
 type Result<T = (), E = LedgerError> = std::result::Result<T, E>;
 
@@ -41,6 +43,8 @@ pub(crate) struct Signer {
     reads: Backoff,
     read_failure: Option<String>,
     housekeeping: Housekeeping,
+    /// A receive was signed since housekeeping last stopped.
+    has_received: bool,
     invoice_streak: u32,
     /// An account that was opened from an old one needs a send's work for every block.
     strong_receives: bool,
@@ -53,6 +57,8 @@ enum Housekeeping {
     ReadHead,
     ReceiveAt(Instant),
     Receiving,
+    /// A page has been taken in, and more may wait behind it.
+    Received,
     Done,
 }
 
@@ -69,6 +75,7 @@ impl Signer {
             reads: Backoff::default(),
             read_failure: None,
             housekeeping: Housekeeping::ReadHead,
+            has_received: false,
             invoice_streak: 0,
             strong_receives: false,
             last_warning: None,
@@ -172,6 +179,7 @@ impl Signer {
         if !self.setup.ledger.store_block(lock, signed, seq).await? {
             return Ok(BUSY_POLL);
         }
+        self.has_received |= seq.is_none();
         if let Some(queued) = step.pays {
             let invoice = queued.payment.kind == Kind::Invoice;
             self.invoice_streak = if invoice { self.invoice_streak.saturating_add(1) } else { 0 };
@@ -273,20 +281,30 @@ impl Signer {
                     self.housekeeping = Housekeeping::ReceiveAt(Instant::now() + wait);
                 }
             }
-            Housekeeping::ReceiveAt(at) if at <= Instant::now() => {
+            Housekeeping::ReceiveAt(at) if at <= Instant::now() || self.is_crowded().await? => {
                 if self.read(agenda, Some(&[]), Reach::First).await? {
                     let nothing = self.funds.sends.is_empty();
                     self.housekeeping = if nothing { Housekeeping::Done } else { Housekeeping::Receiving };
                 }
+            }
+            Housekeeping::Received => {
+                let again = self.is_crowded().await?;
+                self.housekeeping = if again { Housekeeping::ReceiveAt(Instant::now()) } else { Housekeeping::Done };
             }
             _ => return Ok(IDLE_POLL),
         }
         Ok(Duration::ZERO)
     }
 
+    /// A busy server is never idle for long, so it has to receive in the gaps between its payments.
+    async fn is_crowded(&self) -> Result<bool> {
+        self.setup.ledger.books(Access::Read, |books| books.has_more_unpocketed_than(MAX_UNRECEIVED)).await
+    }
+
     fn stop_receiving(&mut self) {
         if self.housekeeping == Housekeeping::Receiving {
-            self.housekeeping = Housekeeping::Done;
+            let progressed = std::mem::take(&mut self.has_received);
+            self.housekeeping = if progressed { Housekeeping::Received } else { Housekeeping::Done };
         }
     }
 

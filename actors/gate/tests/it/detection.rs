@@ -63,6 +63,17 @@ async fn a_burst_is_found_whole_behind_a_proxy_that_cuts_its_pages_short() {
 }
 
 #[tokio::test]
+async fn a_server_that_is_never_idle_still_receives_before_the_waiting_sends_fill_a_page() {
+    let (rig, process) = Rig::started().await;
+    process.wallet.warm().await;
+    let quote = rig.paid_quote(&process).await;
+    (0..chain::PAGE * 2 / 3).for_each(|_| _ = rig.node.fund(us(), xno("1")));
+    process.scan().await;
+    process.redeem(&quote).await;
+    until(async || rig.node.receivable(us()).len() <= chain::PAGE / 2).await;
+}
+
+#[tokio::test]
 async fn a_long_history_is_read_to_its_end_through_a_failure_and_a_kill() {
     let (rig, process) = Rig::started().await;
     let quote = process.quote("t").await;

@@ -129,12 +129,10 @@ async fn zero_and_self_make_no_block_and_the_burn_address_is_refused() {
     use ledger::Refusal::*;
     let rig = Rig::funded().await;
     let process = rig.start().await;
-    for (to, amount, refusal, settled) in [
-        (SHOP, Raw::ZERO, Zero, true),
-        (us(), xno(1), OwnAddress, true),
-        (money::Address::BURN, xno(1), BurnAddress, false),
-    ] {
-        assert_eq!(process.owe("debt", to, amount).await.is_ok(), settled);
+    for (to, amount, refusal) in
+        [(SHOP, Raw::ZERO, Zero), (us(), xno(1), OwnAddress), (money::Address::BURN, xno(1), BurnAddress)]
+    {
+        assert_eq!(process.owe("debt", to, amount).await, Err(refusal.clone().into()));
         assert_eq!(process.send("sweep", to, amount).await, Err(PayError::Refused(refusal)));
     }
     rig.audit(&process, &[]).await;

@@ -206,6 +206,10 @@ impl Process {
         self.owe(id, SHOP, xno(whole)).await.unwrap();
     }
 
+    pub async fn owe(&self, id: &str, to: Address, amount: Raw) -> Result<(), ledger::LedgerError> {
+        self.ledger.request(&ledger::Payment { kind: ledger::Kind::Debt, id: id.to_owned(), to, amount }, None).await
+    }
+
     pub async fn agenda(&self) -> Agenda {
         self.ledger.agenda().await.unwrap()
     }
