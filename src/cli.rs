@@ -81,7 +81,7 @@ pub struct Options {
     /// The most that may be spent in any 24 hours, across restarts
     #[arg(long, global = true, value_name = "N")]
     pub budget_usd: Option<Usd>,
-    /// With a key, the most that one run may cost; with a wallet, one invoice
+    /// The most that one run may cost, and with a wallet any one invoice
     #[arg(long, global = true, value_name = "N")]
     pub max_usd: Option<Usd>,
     #[command(flatten, next_help_heading = "Paying from a Nano wallet")]
@@ -104,7 +104,7 @@ pub struct HttpOptions {
     /// Charge callers in Nano; N is the deposit for a tool whose cost is not known. Needs a wallet
     #[arg(long, value_name = "N", requires = "serve", conflicts_with = "boards")]
     pub charge_usd: Option<Usd>,
-    /// Once refunds and overruns have cost this much in 24 hours, the tools that caused it stop quoting
+    /// Once refunds, overruns and free reruns have cost this much in 24 hours, the tools that caused it stop quoting
     #[arg(long, value_name = "N", default_value = "5", requires = "charge_usd")]
     pub max_loss_usd: Usd,
     /// A Nano node's websocket, to learn of payments sooner than by polling
@@ -120,7 +120,7 @@ pub struct HttpOptions {
 
 #[derive(Args)]
 pub struct NanoOptions {
-    /// The most that all invoices of one run may add up to [default: --max-usd]
+    /// The most that one run may cost, leaving --max-usd to limit each invoice [default: --max-usd]
     #[arg(long, global = true, value_name = "N")]
     pub max_run_usd: Option<Usd>,
     /// Dollars per XNO, in place of the rate in NanoGPT's quotes

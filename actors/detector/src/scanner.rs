@@ -31,14 +31,17 @@ pub async fn scan_once(chain: &Chain, ledger: &Ledger) -> Result {
 }
 
 /// No quote may end while a send that could be its payment is `unproved`, so the scan counts only up to that moment.
-fn complete(books: &ledger::Books, started_ms: i64, unproved: &[Receivable]) -> Result<(), LedgerError> {
-    let mut until_ms = started_ms;
+/// Returns the send that holds it back.
+fn complete(books: &ledger::Books, started_ms: i64, unproved: &[Receivable]) -> Result<Option<Hash>, LedgerError> {
+    let (mut until_ms, mut holder) = (started_ms, None);
     for send in unproved {
-        if books.awaits_recording(send.hash, send.amount)? {
-            until_ms = books.due_for(send.amount)?.map_or(until_ms, |due_ms| until_ms.min(due_ms - 1));
+        if books.awaits_recording(send.hash, send.amount)?
+            && let Some(due_ms) = books.due_for(send.amount)?.filter(|&due_ms| due_ms <= until_ms)
+        {
+            (until_ms, holder) = (due_ms - 1, Some(send.hash));
         }
     }
-    books.complete_scan(until_ms.max(1))
+    books.complete_scan(until_ms.max(1)).map(|()| holder)
 }
 
 pub(crate) struct Scanner {
@@ -49,6 +52,7 @@ pub(crate) struct Scanner {
     listed: HashSet<Hash>,
     /// The sends that this poll has heard of and could not record.
     unproved: Vec<Receivable>,
+    warned_of: Option<Hash>,
     /// Which endpoint to ask first.
     pub turn: usize,
     /// The questions asked so far.
@@ -57,7 +61,7 @@ pub(crate) struct Scanner {
 
 impl Scanner {
     pub fn new(chain: Chain, ledger: Ledger, clock: Clock) -> Self {
-        Self { chain, ledger, clock, listed: HashSet::new(), unproved: Vec::new(), turn: 0, calls: 0 }
+        Self { chain, ledger, clock, listed: HashSet::new(), unproved: Vec::new(), warned_of: None, turn: 0, calls: 0 }
     }
 
     /// Returns how deep it went: a hinted send that is not waiting may have been received elsewhere.
@@ -84,7 +88,10 @@ impl Scanner {
             return Err(ScanError::Unproved(frontier.block.hash()));
         }
         let unproved = std::mem::take(&mut self.unproved);
-        self.ledger.books(Access::Write, move |books| complete(books, started_ms, &unproved)).await?;
+        let holder = self.ledger.books(Access::Write, move |books| complete(books, started_ms, &unproved)).await?;
+        if let Some(hash) = holder.filter(|&hash| self.warned_of.replace(hash) != Some(hash)) {
+            tracing::warn!("no quote ends while a payment may be on its way: {}", ScanError::Unproved(hash));
+        }
         Ok(Depth::Scan)
     }
 

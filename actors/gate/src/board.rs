@@ -95,6 +95,10 @@ impl Board {
         self.losses.values().copied().sum()
     }
 
+    pub fn paused(&self, limit: Usd) -> Vec<&str> {
+        self.losses.keys().map(String::as_str).filter(|tool| self.has_lost(tool, limit)).collect()
+    }
+
     /// Whether the losses have reached `limit`, and `tool` caused some of them.
     pub fn has_lost(&self, tool: &str, limit: Usd) -> bool {
         self.losses.contains_key(tool) && self.total_loss() >= limit

@@ -132,7 +132,7 @@ impl Gate {
         let core = &self.core;
         let stored = core.config.ledger.books(Access::Read, statement::metrics).await.unwrap_or_default();
         let board = core.board();
-        let paused = board.losses.keys().filter(|tool| board.has_lost(tool, core.config.max_loss)).count();
+        let paused = board.paused(core.config.max_loss).len();
         let given = core.quotes_given.load(Ordering::Relaxed);
         let seen = !core.config.detector.is_blind();
         let live = [
@@ -203,17 +203,14 @@ impl Core {
         }
         self.config.detector.set_pending(board.pending > 0);
         let Some(losses) = news.losses.as_ref().filter(|&losses| *losses != board.losses) else { return };
-        let paused = |board: &Board| {
-            board.losses.keys().filter(|tool| board.has_lost(tool, limit)).cloned().collect::<Vec<_>>().join(", ")
-        };
-        let before = paused(&board);
+        let before = board.paused(limit).join(", ");
         board.losses = losses.clone();
-        match paused(&board) {
+        match board.paused(limit).join(", ") {
             now if now == before => {}
             now if now.is_empty() => tracing::info!("the losses are below --max-loss-usd again, so every tool quotes"),
             now => tracing::warn!(
-                "refunds and overruns have cost {} in 24 hours, which reaches --max-loss-usd; these tools give no \
-                 quote until that falls: {now}",
+                "refunds, overruns and free reruns have cost {} in 24 hours, which reaches --max-loss-usd; these tools \
+                 give no quote until that falls: {now}",
                 board.total_loss().short()
             ),
         }

@@ -96,8 +96,13 @@ pub fn step(mut sale: Sale, event: Event, now_ms: i64) -> (Sale, Vec<Effect>) {
             effects.push(Effect::Decide(deposit, Fate::Settled { split, author: sale.author }));
             effects.extend(loss(overrun));
         }
-        (Stage::Closed(Closed { outcome: Outcome::Delivered { rerun, .. }, .. }), Event::Rerun { token }) => {
-            rerun.get_or_insert(token);
+        // It counts in advance, at the first run's cost, so that neither a kill nor a crowd of them goes unseen.
+        (
+            Stage::Closed(Closed { outcome: Outcome::Delivered { rerun: rerun @ None, split, .. }, .. }),
+            Event::Rerun { token },
+        ) => {
+            *rerun = Some(token);
+            effects.extend(loss(split.and_then(|split| sale.rate.to_usd(split.cost)).unwrap_or(sale.usd)));
         }
         (Stage::Closed(Closed { outcome: Outcome::Delivered { rerun, .. }, .. }), Event::Pause { token }) => {
             rerun.take_if(|holder| *holder == token);

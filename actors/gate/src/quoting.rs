@@ -29,7 +29,7 @@ impl Core {
     async fn sell(self: &Arc<Self>, call: &Call, Appraisal { tool, graph, offer }: Appraisal) -> Result<Sale, String> {
         let Config { shop, detector, clock, secret, max_loss, .. } = &self.config;
         if self.board().has_lost(&tool, *max_loss) {
-            return Err("this tool is paused after too many failed runs; try again later".to_owned());
+            return Err(words::PAUSED.to_owned());
         }
         let rate = shop.rate().await.map_err(|reason| {
             self.warn(format!("no quote is given without a current XNO rate ({reason}); --xno-usd sets a fixed one"));

@@ -164,17 +164,18 @@ impl Core {
     ) -> Ended {
         let (shop, id) = (&self.config.shop, &place.id);
         let available = shop.has(&sale.tool, sale.graph);
+        // Quotes that were hoarded before a tool was paused cannot run its losses up without end.
+        let ruinous = || self.board().has_lost(&sale.tool, self.config.max_loss + self.config.max_loss);
         let event = match sale.stage {
             Stage::Closed(_) if !available => return Ok(None),
+            Stage::Closed(_) if ruinous() => return Err(words::PAUSED),
             Stage::Closed(_) => Event::Rerun { token },
             _ => {
                 // After a restore from a backup, only the chain can tell that a deposit has been used.
                 if !self.config.detector.has_scanned() {
                     self.config.detector.can_see().await;
                 }
-                // Quotes that were hoarded before a tool was paused cannot run its losses up without end.
-                let ruinous = self.board().has_lost(&sale.tool, self.config.max_loss + self.config.max_loss);
-                Event::Claim { token, runnable: available && !ruinous }
+                Event::Claim { token, runnable: available && !ruinous() }
             }
         };
         let claimed = self.apply(id, event).await.map_err(|_| words::STORE_FAILED)?;

@@ -1,8 +1,10 @@
 //! Opening the books, and taking over the `gate-state.json` of the npm package if that is the first start.
 
 use std::{
+    collections::HashSet,
     fs, io,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use blake2::{Blake2b256, Digest};
@@ -22,7 +24,7 @@ const FILE_NAME: &str = "gate-state.json";
 const OWED_REACH_DAYS: i64 = 30;
 const HOUR_MS: i64 = 3_600_000;
 
-type Tools = [std::sync::Arc<registry::GraphTool>];
+type Tools = [Arc<registry::GraphTool>];
 
 #[derive(Debug, thiserror::Error)]
 pub enum TakeoverError {
@@ -71,7 +73,6 @@ struct Owed {
     fields: Value,
 }
 
-#[derive(Clone)]
 struct Inheritance {
     takeover: Takeover,
     sales: Vec<Sale>,
@@ -83,12 +84,12 @@ pub async fn open_till(ledger: &Ledger, out: &Path, tools: &Tools, now_ms: i64) 
     let path = out.join(FILE_NAME);
     let unreadable = |reason: String| TakeoverError::Unreadable { path: path.clone(), reason };
     let inheritance = match fs::read(&path) {
-        Ok(bytes) => Some(read(&bytes, out, tools, now_ms).map_err(unreadable)?),
+        Ok(bytes) => Some(Arc::new(read(&bytes, out, tools, now_ms).map_err(unreadable)?)),
         Err(error) if error.kind() == io::ErrorKind::NotFound => None,
         Err(error) => return Err(unreadable(error.to_string())),
     };
     let found = inheritance.as_ref().map(|found| (found.takeover.digest.clone(), found.sales.len(), found.debts.len()));
-    let taken = ledger.books(Access::Write, move |books| open(books, inheritance.as_ref(), now_ms)).await?;
+    let taken = ledger.books(Access::Write, move |books| open(books, inheritance.as_deref(), now_ms)).await?;
     match found {
         Some((digest, quotes, debts)) if taken.is_some_and(|taken| taken.digest == digest) => {
             fs::rename(&path, path.with_added_extension("imported")).map_err(|error| unreadable(error.to_string()))?;
@@ -124,11 +125,12 @@ fn read(bytes: &[u8], out: &Path, tools: &Tools, now_ms: i64) -> Result<Inherita
     if state.v != 2 {
         return Err(format!("it has version {}, and only 2 is known", state.v));
     }
-    let owes_for = |quote: &Quote| state.owed.iter().any(|owed| owed.fields["paymentId"] == quote.id);
+    let owed_for: HashSet<_> = state.owed.iter().map(|owed| owed.fields["paymentId"].as_str()).collect();
+    let owes_for = |quote: &Quote| owed_for.contains(&Some(&quote.id));
     let sales = state.quotes.iter().map(|quote| quote.sale(owes_for(quote), out, tools).ok_or("a quote has no price"));
     let sales = sales.collect::<Result<Vec<_>, _>>()?;
-    let has_quote = |owed: &Owed| sales.iter().any(|sale| owed.fields["paymentId"] == sale.id);
-    let reach_ms = if state.owed.iter().all(has_quote) { 0 } else { OWED_REACH_DAYS * ms(MEMORY) };
+    let quoted = sales.iter().map(|sale| Some(sale.id.as_str())).collect();
+    let reach_ms = if owed_for.is_subset(&quoted) { 0 } else { OWED_REACH_DAYS * ms(MEMORY) };
     let since_ms = sales.iter().map(|sale| sale.created_ms).fold(now_ms - reach_ms, i64::min) - HOUR_MS;
     let takeover = Takeover { digest: hex::encode(Blake2b256::digest(bytes)), since_ms };
     Ok(Inheritance { takeover, debts: state.owed.iter().map(Owed::debt).collect(), sales })

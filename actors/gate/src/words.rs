@@ -24,6 +24,7 @@ pub(crate) const RESTARTING: &str =
     "the server is restarting. Repeat the same call in a few seconds; a payment that was made stays valid";
 pub(crate) const STORE_FAILED: &str =
     "the server cannot use its records at present. Repeat the same call later; a payment that was made stays valid";
+pub(crate) const PAUSED: &str = "this tool is paused after too many failed or repeated runs; try again later";
 pub(crate) const UNKNOWN: &str =
     "this _payment_id is unknown, or more than 24 hours old. Call the tool without it for a new quote";
 pub(crate) const EXPIRED: &str = "this quote has expired unpaid; a payment that still arrives is sent back. \

@@ -2,6 +2,7 @@
 
 use std::{sync::atomic::Ordering, time::Duration};
 
+use futures_util::future::join_all;
 use gate::{
     Status,
     limits::{MAX_STARTS, RESUMABLE_WAIT},
@@ -48,6 +49,26 @@ async fn a_lost_text_is_made_again_once_and_that_moves_no_money_even_if_it_fails
     }
     rig.audit(&process, &[&[redone.change(), spoiled.change()]]).await;
     assert_eq!(rig.shop.launches(), 4);
+}
+
+#[tokio::test]
+async fn free_reruns_are_losses_and_wait_at_twice_the_limit() {
+    let mut rig = Rig::new().await;
+    rig.max_loss = usd("0.05");
+    let process = rig.start().await;
+    rig.shop.change(|script| script.report = Some(|| costing("0.05")));
+    let quotes = join_all((0..3).map(|_| rig.paid_quote(&process))).await;
+    join_all(quotes.iter().map(|quote| process.redeem(quote))).await;
+
+    let process = rig.restart(process).await;
+    for quote in &quotes[..2] {
+        assert_says(&process.redeem(quote).await, false, "made again");
+    }
+    assert_says(&process.redeem(&quotes[2]).await, true, "paused");
+    assert_eq!((rig.shop.launches(), process.statement().await.losses["t"]), (5, usd("0.10")));
+
+    rig.max_loss = usd("1");
+    assert_says(&rig.restart(process).await.redeem(&quotes[2]).await, false, "made again");
 }
 
 #[tokio::test]
