@@ -26,7 +26,7 @@ fn opens_value(byte: &u8) -> bool {
 
 /// A count of the values in a piece of JSON that is fast and never too low.
 pub fn most_values(bytes: &[u8]) -> usize {
-    bytes.iter().filter(|byte| opens_value(byte)).count()
+    crate::text::count_bytes(bytes, opens_value)
 }
 
 fn check_size(bytes: &[u8]) -> Result<(), JsonError> {

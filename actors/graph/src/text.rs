@@ -8,7 +8,13 @@ pub fn trim(text: &str) -> &str {
 
 /// The length in UTF-16 code units, which is what the provider's caps count.
 pub fn length(text: &str) -> usize {
-    text.chars().map(char::len_utf16).sum()
+    // A character of four bytes takes two units.
+    text.chars().count() + count_bytes(text.as_bytes(), |&byte| byte >= 0xF0)
+}
+
+/// Counting in runs that fit a byte lets the compiler test a whole vector at once.
+pub(crate) fn count_bytes(bytes: &[u8], counts: impl Fn(&u8) -> bool) -> usize {
+    bytes.chunks(224).map(|run| usize::from(run.iter().map(|byte| u8::from(counts(byte))).sum::<u8>())).sum()
 }
 
 /// The trimmed lines that are not empty.
@@ -50,6 +56,12 @@ pub fn decode(bytes: &[u8]) -> (Cow<'_, str>, bool) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_length_is_in_utf16_units() {
+        let text = "aé€😀".repeat(100);
+        assert_eq!(length(&text), text.encode_utf16().count());
+    }
 
     #[test]
     fn excerpts_and_lists_stay_within_their_limits() {
