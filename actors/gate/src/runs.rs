@@ -67,6 +67,8 @@ impl Run {
 #[derive(Default)]
 pub(crate) struct Runs {
     by_payment: Mutex<HashMap<String, Arc<Run>>>,
+    /// Each rerun's loss is stored before the next is weighed.
+    rerun_turn: tokio::sync::Mutex<()>,
     /// The runs are to be left for the next process.
     paused: CancellationToken,
     pub abandoned: CancellationToken,
@@ -166,9 +168,11 @@ impl Core {
         let available = shop.has(&sale.tool, sale.graph);
         // Quotes that were hoarded before a tool was paused cannot run its losses up without end.
         let ruinous = || self.board().has_lost(&sale.tool, self.config.max_loss + self.config.max_loss);
+        let is_rerun = matches!(sale.stage, Stage::Closed(_));
+        let turn = if is_rerun { Some(self.runs.rerun_turn.lock().await) } else { None };
         let event = match sale.stage {
             Stage::Closed(_) if !available => return Ok(None),
-            Stage::Closed(_) if ruinous() => return Err(words::PAUSED),
+            Stage::Closed(ref closed) if ruinous() => return closed.has_files().then_some(None).ok_or(words::PAUSED),
             Stage::Closed(_) => Event::Rerun { token },
             _ => {
                 // After a restore from a backup, only the chain can tell that a deposit has been used.
@@ -179,6 +183,7 @@ impl Core {
             }
         };
         let claimed = self.apply(id, event).await.map_err(|_| words::STORE_FAILED)?;
+        drop(turn);
         let Some(sale) = claimed.filter(|sale| sale.is_held_by(token)) else { return Ok(None) };
         let mut terms = Terms { limit: Some(sale.usd), ..Terms::default() };
         if let Stage::Paid(paid) = &sale.stage {

@@ -99,6 +99,12 @@ pub struct Pointer {
     pub line: String,
 }
 
+impl Closed {
+    pub fn has_files(&self) -> bool {
+        matches!(&self.outcome, Outcome::Delivered { delivery, .. } if !delivery.files.is_empty())
+    }
+}
+
 impl Paid {
     pub fn is_held_by(&self, token: u64) -> bool {
         self.holder.is_some_and(|holder| holder.token == token)

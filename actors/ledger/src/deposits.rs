@@ -265,8 +265,11 @@ impl Books<'_> {
         self.find_deposits(UNPOCKETED, [])
     }
 
+    /// Only payments of quotes count, so that a stranger's dust brings on no work.
     pub fn has_more_unpocketed_than(&self, count: u32) -> Result<bool> {
-        Ok(self.0.exists(&format!("SELECT 1 FROM deposits {UNPOCKETED} LIMIT 1 OFFSET ?"), [count])?)
+        Ok(self
+            .0
+            .exists(&format!("SELECT 1 FROM deposits {UNPOCKETED} AND sale NOT NULL LIMIT 1 OFFSET ?"), [count])?)
     }
 
     /// The balance after every stored block, and the recorded sends that wait.

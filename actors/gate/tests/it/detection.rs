@@ -66,10 +66,12 @@ async fn a_burst_is_found_whole_behind_a_proxy_that_cuts_its_pages_short() {
 async fn a_server_that_is_never_idle_still_receives_before_the_waiting_sends_fill_a_page() {
     let (rig, process) = Rig::started().await;
     process.wallet.warm().await;
-    let quote = rig.paid_quote(&process).await;
-    (0..chain::PAGE * 2 / 3).for_each(|_| _ = rig.node.fund(us(), xno("1")));
+    let quotes = join_all((0..chain::PAGE * 2 / 3).map(|_| process.quote("t"))).await;
+    let first = rig.paid_quote(&process).await;
+    process.redeem(&first).await;
+    quotes.iter().for_each(|quote| _ = rig.node.fund(us(), quote.amount));
     process.scan().await;
-    process.redeem(&quote).await;
+    process.redeem(&quotes[0]).await;
     until(async || rig.node.receivable(us()).len() <= chain::PAGE / 2).await;
 }
 

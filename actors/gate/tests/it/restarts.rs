@@ -61,14 +61,13 @@ async fn free_reruns_are_losses_and_wait_at_twice_the_limit() {
     join_all(quotes.iter().map(|quote| process.redeem(quote))).await;
 
     let process = rig.restart(process).await;
-    for quote in &quotes[..2] {
-        assert_says(&process.redeem(quote).await, false, "made again");
-    }
-    assert_says(&process.redeem(&quotes[2]).await, true, "paused");
+    let results = join_all(quotes.iter().map(|quote| process.redeem(quote))).await;
+    let waiting = results.iter().position(|result| result.is_error).unwrap();
+    assert_says(&results[waiting], true, "paused");
     assert_eq!((rig.shop.launches(), process.statement().await.losses["t"]), (5, usd("0.10")));
 
     rig.max_loss = usd("1");
-    assert_says(&rig.restart(process).await.redeem(&quotes[2]).await, false, "made again");
+    assert_says(&rig.restart(process).await.redeem(&quotes[waiting]).await, false, "made again");
 }
 
 #[tokio::test]
