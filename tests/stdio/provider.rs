@@ -125,7 +125,9 @@ async fn a_keyed_file_too_large_for_a_request_is_saved_whole_and_its_url_is_not_
     let edit = json!({"graph": graph(nodes, &["a.video>b.video"])});
     let answer = client.call("run_noodle", edit).await.failed("has no public URL");
     assert!(std::fs::read(&answer.files()[0]).unwrap() == video);
-    assert_eq!(world.paid().len(), 1);
+    let nodes = json!({"a": ["tvideo", {"model": "m", "prompt": "p"}], "b": ["cleanvoice", {"model": "m"}]});
+    client.call("run_noodle", json!({"graph": graph(nodes, &["a.video>b.url"])})).await.failed("takes text");
+    assert_eq!(world.paid().len(), 2);
 
     world.provider.script(CONTENT, file());
     world.provider.script(CONTENT, Reply::bytes(302, "text/plain", "").header("location", "/files/moved.mp4"));
@@ -134,7 +136,7 @@ async fn a_keyed_file_too_large_for_a_request_is_saved_whole_and_its_url_is_not_
         let to_path = world.provider.requests().into_iter().filter(|request| request.path == path);
         to_path.map(|request| request.header("x-api-key") == Some(KEY)).collect::<Vec<_>>()
     };
-    assert_eq!((keyed(CONTENT), keyed("/files/moved.mp4")), (vec![true; 4], vec![false]));
+    assert_eq!((keyed(CONTENT), keyed("/files/moved.mp4")), (vec![true; 6], vec![false]));
 }
 
 #[tokio::test]
@@ -169,4 +171,19 @@ async fn a_lipsync_that_is_refused_for_its_length_is_cut_once() {
     world.provider.always(VIDEO, refusal());
     client.call("t", json!({})).await.failed("up to 2.1 seconds");
     assert_eq!(world.paid().len(), 4);
+}
+
+#[tokio::test]
+async fn lipsync_audio_that_no_request_could_hold_is_cut_whether_given_or_bought() {
+    const CONTENT: &str = "/v1/audio/content";
+    let (long, paid) = (placeholder::wav(400), |kind| json!([kind, {"model": "m", "prompt": "p"}]));
+    assert!(long.len() > 5 << 20);
+    for source in [json!(["aupload", {"audio": data_url("audio/wav", &long)}]), paid("tts")] {
+        let nodes = json!({"i": paid("image"), "s": source, "l": paid("lipsync")});
+        let (world, mut client) = World::serving(nodes, &["i.image>l.image", "s.audio>l.audio"]).await;
+        world.provider.always(SPEECH, Reply::json(200, json!({"data": {"audioUrl": CONTENT}})));
+        world.provider.always(CONTENT, Reply::bytes(200, "audio/wav", long.clone()));
+        client.call("t", json!({})).await.ok().says("cut to its first 15.0 s");
+        assert_eq!(decoded(&world.paid().last().unwrap()["audioDataUrl"]).len(), 44 + 15 * 2 * 24_000);
+    }
 }

@@ -55,6 +55,11 @@ impl Media {
         Self::Hosted(Hosted::new(url, text, reach, credentials))
     }
 
+    /// It is at a URL that is of no use to anybody else.
+    pub fn is_locked(&self) -> bool {
+        matches!(self, Self::Hosted(hosted) if !hosted.credentials().is_empty())
+    }
+
     /// About how much memory it keeps alive.
     pub fn held_bytes(&self) -> usize {
         self.at_hand().map_or(0, Blob::held_bytes)
@@ -95,11 +100,6 @@ impl Hosted {
 
     pub fn reach(&self) -> &Reach {
         &self.0.reach
-    }
-
-    /// Its URL is of no use to anybody else.
-    pub fn is_locked(&self) -> bool {
-        !self.0.credentials.is_empty()
     }
 
     pub(crate) fn credentials(&self) -> &HeaderMap {

@@ -157,11 +157,14 @@ impl Run {
         if !self.running.is_empty() {
             return;
         }
-        if self.phase == Phase::Free && graph.order().iter().any(|&node| self.schedule.is_open(node)) {
-            self.phase = Phase::Rehearsing;
-            self.spawn(preflight::rehearse(&self.context, &self.schedule).map(Msg::Rehearsed));
-        } else {
-            self.deliver();
+        match graph.order().iter().filter(|&&node| self.phase == Phase::Free && self.schedule.is_open(node)).count() {
+            0 => self.deliver(),
+            // A lone step makes its own checks before it pays.
+            1 => self.rehearsed(Vec::new()),
+            _ => {
+                self.phase = Phase::Rehearsing;
+                self.spawn(preflight::rehearse(&self.context, &self.schedule).map(Msg::Rehearsed));
+            }
         }
     }
 

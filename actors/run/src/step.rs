@@ -100,7 +100,8 @@ impl Step {
     /// Waits until the run has room for this step's request. It is given back when the request has been answered.
     pub async fn make_room(&mut self) {
         let Unpriced { nodes, turn } = &self.context.unpriced;
-        if nodes.contains(&self.at) {
+        // A job that is taken over is paid for already.
+        if nodes.contains(&self.at) && self.context.bills[self.at].ticket().is_none() {
             self.turn = Some(turn.clone().lock_owned().await).into();
         }
         let length = |value: &Value| match value {
@@ -276,7 +277,7 @@ fn stand_in_blob() -> Blob {
 fn as_text<'a>(port: &str, value: &'a Value) -> Result<&'a str> {
     match value {
         Value::Text(text, _) => Ok(text),
-        Value::Media(Media::Hosted(hosted)) => Ok(hosted.as_str()),
+        Value::Media(media @ Media::Hosted(hosted)) if !media.is_locked() => Ok(hosted.as_str()),
         Value::Pending { .. } => Ok(STAND_IN_TEXT),
         Value::Media(_) | Value::Many(_) => {
             Err(NodeError::input(format!("its port {port:?} takes text, and got media")))
@@ -317,7 +318,7 @@ pub(crate) fn base64(blob: &Blob) -> Result<String> {
 pub(crate) fn url(media: &Media) -> Result<Json> {
     Ok(match media {
         Media::Inline(blob) => format!("data:{};base64,{}", blob.mime(), base64(blob)?).into(),
-        Media::Hosted(hosted) if hosted.is_locked() => {
+        Media::Hosted(_) if media.is_locked() => {
             let reason = format!("its input has no public URL, and no request holds more than {INLINE_LIMIT} bytes");
             return Err(NodeError::input(reason));
         }

@@ -14,7 +14,7 @@ const MAX_FRAMES: usize = 48;
 const CUT_SAMPLE_RATE: u32 = 16_000;
 
 /// Downloads `sources` first, so that a rehearsal finds a dead link.
-async fn pool_for<'a>(step: &'a Step, sources: &[&Media]) -> Result<&'a MediaPool> {
+pub(super) async fn pool_for<'a>(step: &'a Step, sources: &[&Media]) -> Result<&'a MediaPool> {
     if step.rehearsing {
         for source in sources {
             let content = step.fetch(source, "application/octet-stream").await?;

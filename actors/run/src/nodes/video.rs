@@ -7,13 +7,15 @@ use media::Media;
 use provider::{Body, ProviderError};
 use regex_lite::Regex;
 
-use super::{BodyExt, add_loras, body_for, clamp};
+use super::{BodyExt, add_loras, body_for, clamp, local::pool_for};
 use crate::{
     error::{NodeError, Result},
     step::{Step, sent_length, url, urls},
     value::Produced,
 };
 
+/// What is kept of audio that is too large to send.
+const SMALL_AUDIO_SECONDS: f64 = 15.0;
 const LIPSYNC_SAMPLE_RATE: u32 = 24_000;
 
 /// A request in the making. Media goes in first, and the graph's options and dimensions over it.
@@ -128,12 +130,12 @@ pub(super) async fn edit(step: &Step) -> Result<Produced> {
 /// Tried a second time with shorter audio if, and only if, the first try was refused: that is free.
 pub(super) async fn lipsync(step: &Step) -> Result<Produced> {
     let audio = step.need("audio")?;
-    let error = match lipsync_once(step, &audio).await {
-        Err(NodeError::Provider(error)) if !step.rehearsing => error,
+    let seconds = match lipsync_once(step, &audio).await {
+        Err(NodeError::Provider(error)) => shorter_audio(&error)?.ok_or(error)?,
+        Err(NodeError::Input(_)) if audio.is_locked() => SMALL_AUDIO_SECONDS,
         result => return result,
     };
-    let seconds = shorter_audio(&error)?.ok_or(error)?;
-    let cut = step.pool()?.cut_audio(&audio, 0.0, Some(seconds), LIPSYNC_SAMPLE_RATE).await?;
+    let cut = pool_for(step, &[&audio]).await?.cut_audio(&audio, 0.0, Some(seconds), LIPSYNC_SAMPLE_RATE).await?;
     step.attempt().notes.clear();
     step.note(format!("the audio was cut to its first {seconds:.1} s, since {} refused it whole", step.model()?));
     lipsync_once(step, &Media::Inline(cut)).await
@@ -163,7 +165,9 @@ fn shorter_audio(error: &ProviderError) -> Result<Option<f64>> {
     });
     let [limit, about_duration, about_size, two_speakers] = &*PATTERNS;
     let message = match error {
-        ProviderError::TooLarge(_) | ProviderError::Refused { status: 413, .. } => return Ok(Some(15.0)),
+        ProviderError::TooLarge(_) | ProviderError::Refused { status: 413, .. } => {
+            return Ok(Some(SMALL_AUDIO_SECONDS));
+        }
         ProviderError::Refused { message, .. } => message,
         _ => return Ok(None),
     };
@@ -176,5 +180,7 @@ fn shorter_audio(error: &ProviderError) -> Result<Option<f64>> {
         .captures(message)
         .filter(|_| about_duration.is_match(message))
         .and_then(|found| found[1].parse::<f64>().ok());
-    Ok(stated.map(|seconds| (seconds - 0.1).clamp(1.0, 60.0)).or(about_size.is_match(message).then_some(15.0)))
+    Ok(stated
+        .map(|seconds| (seconds - 0.1).clamp(1.0, 60.0))
+        .or(about_size.is_match(message).then_some(SMALL_AUDIO_SECONDS)))
 }
