@@ -6,6 +6,7 @@ use serde_json::Value;
 
 /// A parsed value takes up to a few hundred bytes, however short its text, so size alone does not bound memory.
 pub const MAX_VALUES: usize = 250_000;
+const VALUE_OPENERS: [u8; 3] = *b",[{";
 
 #[derive(Debug, thiserror::Error)]
 pub enum JsonError {
@@ -20,13 +21,9 @@ pub fn parse(bytes: &[u8]) -> Result<Value, JsonError> {
     Ok(serde_json::from_slice(bytes)?)
 }
 
-fn opens_value(byte: &u8) -> bool {
-    matches!(byte, b',' | b'[' | b'{')
-}
-
 /// A count of the values in a piece of JSON that is fast and never too low.
 pub fn most_values(bytes: &[u8]) -> usize {
-    crate::text::count_bytes(bytes, opens_value)
+    crate::text::count_bytes(bytes, VALUE_OPENERS)
 }
 
 fn check_size(bytes: &[u8]) -> Result<(), JsonError> {
@@ -39,7 +36,7 @@ fn check_size(bytes: &[u8]) -> Result<(), JsonError> {
         escaped = byte == b'\\' && !escaped;
         !quoted
     });
-    match outside_strings.filter(|byte| opens_value(byte)).nth(MAX_VALUES) {
+    match outside_strings.filter(|byte| VALUE_OPENERS.contains(byte)).nth(MAX_VALUES) {
         Some(_) => Err(JsonError::TooManyValues),
         None => Ok(()),
     }

@@ -9,12 +9,11 @@ pub fn trim(text: &str) -> &str {
 /// The length in UTF-16 code units, which is what the provider's caps count.
 pub fn length(text: &str) -> usize {
     // A character of four bytes takes two units.
-    text.chars().count() + count_bytes(text.as_bytes(), |&byte| byte >= 0xF0)
+    text.chars().count() + count_bytes(text.as_bytes(), 0xF0..=0xF4)
 }
 
-/// Counting in runs that fit a byte lets the compiler test a whole vector at once.
-pub(crate) fn count_bytes(bytes: &[u8], counts: impl Fn(&u8) -> bool) -> usize {
-    bytes.chunks(224).map(|run| usize::from(run.iter().map(|byte| u8::from(counts(byte))).sum::<u8>())).sum()
+pub(crate) fn count_bytes(bytes: &[u8], wanted: impl IntoIterator<Item = u8>) -> usize {
+    wanted.into_iter().map(|byte| memchr::memchr_iter(byte, bytes).count()).sum()
 }
 
 /// The trimmed lines that are not empty.
