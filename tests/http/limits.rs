@@ -75,3 +75,24 @@ async fn streams_have_a_limit_that_leaves_room_for_calls() {
     streams.pop();
     until(async || server.request(reqwest::Method::GET, &watch).send().await.unwrap().status() == 200).await;
 }
+
+/// Here 200 files allow 50 downloads.
+#[cfg(unix)]
+#[tokio::test]
+async fn unread_downloads_have_a_limit_and_give_their_places_back() {
+    use crate::{client::Server, served_media::named};
+
+    let (world, path) = (crate::world().await, format!("/out/{}", named("clip", "mp4")));
+    std::fs::create_dir_all(world.path("out")).unwrap();
+    std::fs::File::create(world.path(&path[1..])).unwrap().set_len(100 << 20).unwrap();
+    let server = Server::start(&mut crate::lifecycle::in_shell("ulimit -n 200;", &Server::command(&world, &[]))).await;
+    let download = async || server.request(reqwest::Method::GET, &path).send().await.unwrap();
+    let mut unread = Vec::new();
+    for _ in 0..50 {
+        unread.push(download().await.error_for_status().unwrap());
+    }
+    assert!(download().await.text().await.unwrap().contains("limit of 50 downloads"));
+    server.call("draw", json!({"Prompt": "a"})).await.ok();
+    unread.pop();
+    until(async || download().await.status() == 200).await;
+}

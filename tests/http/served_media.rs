@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// A name such as the server gives.
-fn named(stem: &str, extension: &str) -> String {
+pub fn named(stem: &str, extension: &str) -> String {
     format!("{stem}-nn{}.{extension}", "0123456789abcdef".repeat(2))
 }
 
