@@ -14,6 +14,8 @@ use crate::{LedgerError, locks::Locks};
 
 /// How long a transaction waits for another process's.
 const BUSY_DEADLINE: Duration = Duration::from_secs(10);
+/// The indexes are by hash, so their pages are read at random. A small store fills little of this.
+const CACHE_KIB: i32 = 32 << 10;
 
 pub(crate) struct Format {
     /// Stored as `application_id`, so that another program's database is not taken for ours.
@@ -93,6 +95,7 @@ pub(crate) fn connect(path: &Path) -> rusqlite::Result<Connection> {
     // Otherwise a statement with a bound LIMIT is compiled again each time that it runs.
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     db.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON")?;
+    db.pragma_update(None, "cache_size", -CACHE_KIB)?;
     Ok(db)
 }
 

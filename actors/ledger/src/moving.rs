@@ -69,20 +69,18 @@ pub async fn relocate(usual: Config, to: PathBuf) -> Result<()> {
     blocking(move || {
         let old = Store::prepare(usual.clone())?;
         let db = old.connect()?;
-        let new = || Store::prepare(Config { path: to.clone(), ..usual.clone() });
-        let existing = to.exists().then(new).transpose()?;
+        let real = |path: &Path| fs::canonicalize(path).ok();
         match moved_to(&db)? {
-            Some(noted)
-                if existing.as_ref().is_some_and(|new| fs::canonicalize(&noted).is_ok_and(|at| at == new.path)) =>
-            {
-                return Ok(());
-            }
+            // Checking a store reads all of it, and that is done when it is opened.
+            Some(noted) if noted.exists() && real(&noted) == real(&to) => return Ok(()),
             Some(noted) if noted.exists() => {
                 let advice = "one account has one store, so use that folder as --out, or move the file here";
                 return Err(unusable(&to, format!("{}'s books are in {}; {advice}", usual.account, noted.display())));
             }
             _ => {}
         }
+        let new = || Store::prepare(Config { path: to.clone(), ..usual.clone() });
+        let existing = to.exists().then(new).transpose()?;
         let mut tries = (0..LOCK_TRIES).map(|_| old.locks.try_sign());
         let waited = |lock: std::io::Result<Option<_>>| {
             lock.transpose().or_else(|| {
