@@ -17,6 +17,8 @@ mod pool;
 mod source;
 
 pub use av::FramePlan;
+#[cfg(feature = "fuzzing")]
+pub use av::fuzzing;
 pub use blob::Blob;
 pub use error::{MediaError, Mismatch};
 pub use net::Reach;

@@ -3,6 +3,8 @@
 mod edit;
 mod ffmpeg;
 mod frames;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod locate;
 mod mp4;
 mod probe;
