@@ -1,11 +1,13 @@
 //! Starts the stand-ins for a program in another language, prints their URLs as one line of JSON, and runs until
 //! standard input closes. `sandbox::Provider` lists the routes that steer it. The node is on the dev network, and
-//! each address given as an argument is sent 100 XNO there.
+//! each address given as an argument is sent 100 XNO there. Each line `ADDRESS RAW` on standard input is a payment
+//! from the genesis account.
 
 use std::io;
 
 use money::{Network, Raw};
 use serde_json::json;
+use tokio::io::{AsyncBufReadExt, BufReader};
 
 const FUNDS: Raw = Raw::new(100 * 10u128.pow(30));
 
@@ -25,6 +27,10 @@ async fn main() -> io::Result<()> {
         "{}",
         json!({"provider": provider_url, "node": node_url, "websocket": websocket_url, "boards": boards_url})
     );
-    tokio::io::copy(&mut tokio::io::stdin(), &mut tokio::io::sink()).await?;
+    let mut lines = BufReader::new(tokio::io::stdin()).lines();
+    while let Some(line) = lines.next_line().await? {
+        let (address, raw) = line.split_once(' ').unwrap_or_default();
+        node.fund(address.parse().map_err(io::Error::other)?, Raw::new(raw.parse().map_err(io::Error::other)?));
+    }
     Ok(())
 }

@@ -4,28 +4,16 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { connect } from "node:net";
-import { setTimeout as sleep } from "node:timers/promises";
-import { launch, type Program } from "../support/launch.ts";
+import type { Program } from "../support/launch.ts";
 import { exec } from "../support/media.ts";
-import { binary } from "../support/paths.ts";
-import { Rpc, textOf } from "../support/rpc.ts";
+import type { Rpc } from "../support/rpc.ts";
 import { Scope, until } from "../support/scope.ts";
-import { Standin } from "../support/standin.ts";
 import { both, cost, costEach, elapsedMs, GROWTH_ALLOWANCE, memory, pick, repeat, type Scenario } from "./measure.ts";
-import { ask, BUYER, SELLER, serveRpc } from "./nano.ts";
-import { chats, start } from "./rig.ts";
+import { ask, DEV_GENESIS, SELLER } from "./nano.ts";
+import { chats, CONNECTIONS, start } from "./rig.ts";
+import { type Quote, Shop, WORK_DELAY_MS } from "./shop.ts";
 
-const CONNECTIONS = 16;
-const WORK_DELAY_MS = 150;
-const DEV_SEND_THRESHOLD = "ffc0000000000000";
-const DEV_GENESIS = "nano_3e3j5tkog48pnny9dmfzj1r16pg8t1e76dz5tmac6iq689wyjfpiij4txtdo";
 const SALES = 40;
-
-interface Quote {
-  paymentId: string;
-  amountXno: string;
-  watchUrl: string;
-}
 
 /** Warmed up first, so that Node's compiler has had its chance. */
 function cpuPerRequest(count: number, request: (rpc: Rpc, index: number) => Promise<unknown>) {
@@ -58,63 +46,29 @@ function cpuPerList() {
   });
 }
 
-/** A charging server on the stand-in's dev network, whose work server answers any request with dev-grade work. */
-async function shop(scope: Scope, program: Program) {
-  const home = scope.folder();
-  const standin = await Standin.start(scope, [BUYER.address, SELLER.address]);
-  const send = (wallet: Record<string, string>, to: string, xno: string) => {
-    const env = { ...wallet, HOME: home, NANO_NETWORK: "dev", NANO_RPC_URL: standin.node };
-    return exec(binary, ["wallet", "send", to, xno], { env });
-  };
-  // The npm package cannot open an account. This opens it, and leaves a float of 1 XNO.
-  await send({ NANO_SEED: SELLER.seed }, DEV_GENESIS, "99");
-  const rpcCalls = { count: 0 };
-  const node = await serveRpc(scope, (request) => (rpcCalls.count++, ask(standin.node, request)));
-  const workServer = await serveRpc(scope, async (request) => {
-    await sleep(WORK_DELAY_MS);
-    return ask(standin.node, { ...request, difficulty: DEV_SEND_THRESHOLD });
-  });
-  const args = ["--charge-usd", "0.05", "--xno-usd", "1", "--work-rpc", workServer, "--no-local-work"];
-  const env = { NANO_SEED: SELLER.seed, NANO_NETWORK: "dev" };
-  const rpc = await Rpc.http(
-    scope,
-    launch(scope, program, { upstream: { ...standin, node }, graphs: chats(1), args, env }),
-  );
-  const quotes: Quote[] = [];
-  const quote = async () => {
-    const index = quotes.push({} as Quote) - 1;
-    const result = await rpc.call("chat-0", { Ask: `Question ${index}` });
-    quotes[index] = (result.structuredContent as { x402: Quote }).x402;
-  };
-  const fillTo = (open: number) => repeat(open - quotes.length, quote, CONNECTIONS);
-  return { standin, send, rpc, rpcCalls, quotes, quote, fillTo };
-}
-
 async function cpuPerQuote(scope: Scope, program: Program, open: number): Promise<number> {
-  const { rpc, quote, fillTo } = await shop(scope, program);
-  await fillTo(open - 250);
-  return (await costEach(rpc.pid, 500, quote, CONNECTIONS)).cpuUs;
+  const shop = await Shop.open(scope, program);
+  await shop.quotes(open - 250);
+  return (await costEach(shop.rpc.pid, 500, () => shop.quote(), CONNECTIONS)).cpuUs;
 }
 
 async function settle(scope: Scope, program: Program) {
-  const { standin, send, rpc, rpcCalls, quotes, fillTo } = await shop(scope, program);
-  await fillTo(SALES);
-  // Paying takes a while, so the server is paused meanwhile and finds all the payments at once.
-  process.kill(rpc.pid, "SIGSTOP");
-  for (const { amountXno } of quotes) await send({ NANO_PRIVATE_KEY: BUYER.key }, SELLER.address, amountXno);
-  rpcCalls.count = 0;
-  process.kill(rpc.pid, "SIGCONT");
+  const shop = await Shop.open(scope, program);
+  const quotes = await shop.quotes(SALES);
+  const waiting = async (account: string) =>
+    (await ask<{ blocks: string[] | "" }>(shop.standin.node, { action: "receivable", account, count: "100" })).blocks;
+  const earlier = (await waiting(DEV_GENESIS)).length;
+  // The server is paused meanwhile, so that it finds all the payments at once.
+  process.kill(shop.rpc.pid, "SIGSTOP");
+  quotes.forEach((quote) => shop.pay(quote));
+  await until("the payments", async () => (await waiting(SELLER.address)).length === SALES);
+  shop.rpcCalls = 0;
+  process.kill(shop.rpc.pid, "SIGCONT");
 
-  const claim = async ({ paymentId }: Quote, index: number) => {
-    const result = await rpc.call("chat-0", { Ask: `Question ${index}`, _payment_id: paymentId });
-    assert.match(textOf(result), /placeholder reply/);
-  };
-  const allChangeSent = async () => {
-    const request = { action: "receivable", account: BUYER.address, count: "100" };
-    return (await ask<{ blocks: string[] | "" }>(standin.node, request)).blocks.length === SALES;
-  };
+  const allChangeSent = async () => (await waiting(DEV_GENESIS)).length === earlier + SALES;
+  const claim = (quote: Quote) => shop.claim(quote);
   const ms = await elapsedMs(() => Promise.all([...quotes.map(claim), until("the change", allChangeSent, 50)]));
-  return { seconds: ms / 1000, callsPerSale: rpcCalls.count / SALES };
+  return { seconds: ms / 1000, callsPerSale: shop.rpcCalls / SALES };
 }
 
 async function watch(scope: Scope, url: URL): Promise<void> {
@@ -164,11 +118,11 @@ export const http: Record<string, Scenario> = {
   // The npm package refuses this many.
   async watch() {
     const ours = await Scope.run(async (scope) => {
-      const { rpc, quotes, fillTo } = await shop(scope, "ours");
-      await fillTo(2500);
+      const shop = await Shop.open(scope, "ours");
+      const quotes = await shop.quotes(2500);
       const url = (index: number) => new URL(quotes[index % quotes.length]?.watchUrl ?? "");
       await repeat(10_000, (index) => watch(scope, url(index)), 64);
-      return memory(rpc.pid).residentMb;
+      return memory(shop.rpc.pid).residentMb;
     });
     return [{ measure: "Resident memory with 10,000 watch streams", unit: "MB", ours, goal: { atMost: 200 } }];
   },

@@ -3,12 +3,14 @@
 import { availableParallelism, cpus, totalmem } from "node:os";
 import { boards } from "./boards.ts";
 import { http } from "./http.ts";
+import { ledger } from "./ledger.ts";
 import type { Row, Scenario } from "./measure.ts";
 import { scale } from "./scale.ts";
 import { stdio } from "./stdio.ts";
+import { terminal } from "./terminal.ts";
 import { work } from "./work.ts";
 
-const GROUPS: Record<string, Record<string, Scenario>> = { stdio, work, http, boards, scale };
+const GROUPS: Record<string, Record<string, Scenario>> = { stdio, work, http, boards, scale, terminal, ledger };
 
 const figure = (value: number) => value.toLocaleString("en-US", { maximumSignificantDigits: 3 });
 const print = (...cells: string[]) => console.log(`| ${cells.join(" | ")} |`);

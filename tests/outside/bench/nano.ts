@@ -8,10 +8,8 @@ export const SELLER = {
   seed: "0".repeat(64),
   address: "nano_3i1aq1cchnmbn9x5rsbap8b15akfh7wj7pwskuzi7ahz8oq6cobd99d4r3b7",
 };
-export const BUYER = {
-  key: "2".padStart(64, "0"),
-  address: "nano_3qgmh14nwztqw4wmcdzy4xpqeejey68chx6nciczwn9abji7ihhum9qtpmdr",
-};
+/** The stand-in pays from this account. */
+export const DEV_GENESIS = "nano_3e3j5tkog48pnny9dmfzj1r16pg8t1e76dz5tmac6iq689wyjfpiij4txtdo";
 
 export type Action = { action: string } & Record<string, unknown>;
 

@@ -3,8 +3,8 @@
 import { readFileSync } from "node:fs";
 import { graph, video } from "../support/graphs.ts";
 import { Scope } from "../support/scope.ts";
-import { both, costEach, elapsedMs, median, memory, pick, repeat, type Scenario, sum } from "./measure.ts";
-import { chats, photo, start, startMs } from "./rig.ts";
+import { both, costEach, elapsedMs, median, memory, pick, quantile, repeat, type Scenario, sum } from "./measure.ts";
+import { chats, editOfGenerated, photo, start, startMs } from "./rig.ts";
 
 /** Spread evenly over one of the npm package's 5 s polling periods, since the delay depends on the phase. */
 const JOB_MS = Array.from({ length: 10 }, (_, index) => 2250 + 500 * index);
@@ -17,9 +17,18 @@ export const stdio: Record<string, Scenario> = {
 
   async memory() {
     const mb = await both(async (scope, program) => {
-      const { rpc } = await start(scope, program, chats(20));
-      await repeat(50, (index) => rpc.call(`chat-${index % 20}`, { Ask: `Question ${index}` }));
-      return memory(rpc.pid);
+      const samples: ReturnType<typeof memory>[] = [];
+      await repeat(9, async () => {
+        const { rpc } = await start(scope, program, chats(20));
+        await repeat(50, (index) => rpc.call(`chat-${index % 20}`, { Ask: `Question ${index}` }));
+        samples.push(memory(rpc.pid));
+      });
+      const middle = (key: "residentMb" | "anonymousMb") =>
+        quantile(
+          samples.map((sample) => sample[key]),
+          0.5,
+        );
+      return { residentMb: middle("residentMb"), anonymousMb: middle("anonymousMb") };
     });
     return [
       { measure: "Resident memory after 50 calls", unit: "MB", ...pick(mb, "residentMb"), goal: { times: 5 } },
@@ -30,10 +39,8 @@ export const stdio: Record<string, Scenario> = {
   edit: () =>
     Scope.run(async (inputs) => {
       const image = readFileSync(await photo(inputs, "generated.png", "3840x2160"));
-      const model = { model: "nano-banana-2-lite", prompt: "A valley" };
-      const edit = graph({ Draw: ["image", model], Edit: ["edit", model] }, "Draw.image > Edit.image");
       const used = await both(async (scope, program) => {
-        const { rpc, upstream } = await start(scope, program, { edit });
+        const { rpc, upstream } = await start(scope, program, { edit: editOfGenerated });
         await upstream.setImage(image);
         return costEach(rpc.pid, 8, () => rpc.call("edit"));
       });

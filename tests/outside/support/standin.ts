@@ -2,6 +2,7 @@
 
 import { once } from "node:events";
 import { createInterface } from "node:readline";
+import type { Writable } from "node:stream";
 import { standinBinary } from "./paths.ts";
 import type { Scope } from "./scope.ts";
 
@@ -15,6 +16,7 @@ export class Standin {
   private constructor(
     readonly provider: string,
     readonly node: string,
+    private readonly payments: Writable,
   ) {}
 
   /** Each of `funded` is sent 100 XNO. */
@@ -22,7 +24,12 @@ export class Standin {
     const child = scope.spawn({ command: standinBinary, args: funded });
     const [line] = (await once(createInterface(child.stdout), "line")) as [string];
     const { provider, node } = JSON.parse(line) as { provider: string; node: string };
-    return new Standin(provider, node);
+    return new Standin(provider, node, child.stdin);
+  }
+
+  /** A confirmed send from the dev network's genesis account, made in a moment. */
+  pay(address: string, raw: string): void {
+    this.payments.write(`${address} ${raw}\n`);
   }
 
   /** The `POST`s since the last time this was asked. */

@@ -100,6 +100,7 @@ pub(crate) struct Ledger {
     entries: HashMap<Hash, Entry>,
     chains: HashMap<Address, Vec<Hash>>,
     sends_by_payee: HashMap<Address, BTreeSet<Hash>>,
+    unreceived_by_payee: HashMap<Address, BTreeSet<Hash>>,
     /// Blocks that were refused as forks, and can still win.
     rivals: HashMap<Hash, (SignedBlock, WorkRule)>,
     genesis_account: Address,
@@ -120,6 +121,7 @@ impl Ledger {
             entries: HashMap::new(),
             chains: HashMap::new(),
             sends_by_payee: HashMap::new(),
+            unreceived_by_payee: HashMap::new(),
             rivals: HashMap::new(),
             genesis_account: account,
         };
@@ -163,7 +165,8 @@ impl Ledger {
     }
 
     pub(super) fn receivable(&self, payee: &Address, only_confirmed: bool) -> impl Iterator<Item = &Entry> + use<'_> {
-        self.sends_to(payee).filter(move |send| send.received_by.is_none() && (send.confirmed || !only_confirmed))
+        let sends = self.unreceived_by_payee.get(payee).into_iter().flatten().map(|hash| &self.entries[hash]);
+        sends.filter(move |send| send.confirmed || !only_confirmed)
     }
 
     /// Takes a block, and then those that waited for it.
@@ -241,9 +244,11 @@ impl Ledger {
         let entry = Entry { hash, signed, kind, amount, height, confirmed: false, received_by: None, seen_at_s };
         if let Some(payee) = entry.payee() {
             self.sends_by_payee.entry(payee).or_default().insert(hash);
+            self.unreceived_by_payee.entry(payee).or_default().insert(hash);
         }
         if kind == Kind::Receive {
             self.entries.entry(signed.block.link).and_modify(|send| send.received_by = Some(hash));
+            self.unreceived_by_payee.entry(signed.block.account).or_default().remove(&signed.block.link);
         }
         self.entries.insert(hash, entry);
         if !self.holding {
@@ -294,8 +299,11 @@ impl Ledger {
             }
             if last.kind == Kind::Receive {
                 self.entries.entry(last.signed.block.link).and_modify(|send| send.received_by = None);
+                self.unreceived_by_payee.entry(account).or_default().insert(last.signed.block.link);
             }
-            self.sends_by_payee.entry(last.signed.block.link.into()).and_modify(|sends| _ = sends.remove(&last.hash));
+            for index in [&mut self.sends_by_payee, &mut self.unreceived_by_payee] {
+                index.entry(last.signed.block.link.into()).and_modify(|sends| _ = sends.remove(&last.hash));
+            }
             self.chains.entry(account).and_modify(|chain| _ = chain.pop());
             self.entries.remove(&last.hash);
         }
