@@ -45,10 +45,6 @@ impl Media {
         Ok(Self::Hosted(Hosted::new(url.ok_or(MediaError::NotAUrl)?, text.to_owned(), reach, HeaderMap::new())))
     }
 
-    pub fn hosted(url: Url, reach: Reach) -> Self {
-        Self::locked(url, reach, HeaderMap::new())
-    }
-
     /// A file that opens only with these headers.
     pub fn locked(url: Url, reach: Reach, credentials: HeaderMap) -> Self {
         let text = url.to_string();

@@ -40,7 +40,7 @@ impl Server {
     }
 
     fn media(&self) -> Media {
-        Media::hosted(self.url.clone(), Reach::Anywhere)
+        Media::parse(self.url.as_str(), Reach::Anywhere).unwrap()
     }
 
     fn hits(&self) -> usize {
@@ -68,7 +68,7 @@ async fn a_hosted_file_is_fetched_once_and_without_credentials() {
 async fn a_private_address_is_refused_however_it_is_written_or_reached() {
     let (rig, target) = (Rig::start().await, Server::replying("200 OK", small_png()));
     let provider = Server::replying(format!("302 Found\r\nLocation: {}", target.url), "");
-    let mut refused = vec![Media::hosted(provider.url.clone(), Reach::PublicOr(provider.url.origin()))];
+    let mut refused = vec![Media::parse(provider.url.as_str(), Reach::PublicOr(provider.url.origin())).unwrap()];
     for host in ["127.0.0.1", "localhost", "2130706433", "0x7f.1", "[::ffff:127.0.0.1]"] {
         refused.push(Media::parse(&target.url.as_str().replace("127.0.0.1", host), Reach::Public).unwrap());
     }
